@@ -1,0 +1,12 @@
+"""Names for the arrays that pass between the stages."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Pixels = NDArray[np.uint8]  # height x width x 3, sRGB
+Mask = NDArray[np.bool_]  # height x width
+Vector = NDArray[np.float32]
+Ids = NDArray[np.int64]
