@@ -1,0 +1,129 @@
+"""A collection's tables on one connection: their creation, transactions and settings."""
+
+import json
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from cbirdb.errors import CbirError
+from cbirdb.sql import identifier, script
+
+FORMAT_VERSION = 1
+Connection = duckdb.DuckDBPyConnection
+
+
+def random_stamp() -> int:
+    """A value that no other write has, in this file or in any copy of it. Never 0."""
+    return secrets.randbits(62) + 1
+
+
+class Database:
+    """The schema that `con` is using. Like the connection, it serves one thread at a time."""
+
+    def __init__(self, con: Connection) -> None:
+        self.con = con
+        [(self.catalog, self.schema, path, self.read_only)] = self.rows(
+            "SELECT database_name, current_schema(), path, readonly FROM duckdb_databases() "
+            "WHERE database_name = current_database()"
+        )
+        self.path = Path(path).absolute() if path else None
+        self.namespace = f"{identifier(self.catalog)}.{identifier(self.schema)}"
+
+    def cursor(self) -> "Database":
+        """The same tables on a connection of their own, which sees committed data only."""
+        con = self.con.cursor()
+        con.execute(f"USE {self.namespace}")
+        return Database(con)
+
+    def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[tuple[Any, ...]]:
+        return self.con.execute(sql, parameters).fetchall()
+
+    def value(self, sql: str, parameters: Sequence[object] = ()) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(sql, parameters)
+        return rows[0][0] if rows else None
+
+    def arrow(self, sql: str, parameters: Sequence[object] = ()) -> pa.Table:
+        return self.con.execute(sql, parameters).to_arrow_table()
+
+    @contextmanager
+    def lend(self, table: pa.Table) -> Iterator[str]:
+        """Make an Arrow table readable in SQL, under the name that this yields."""
+        name = f"cbir_lent_{secrets.token_hex(6)}"
+        self.con.register(name, table)
+        try:
+            yield name
+        except duckdb.Error:
+            raise  # the transaction is dead, and its rollback drops the view
+        else:
+            self.con.unregister(name)
+
+    def insert(self, table: str, rows: pa.Table) -> None:
+        with self.lend(rows) as lent:
+            self.rows(f"INSERT INTO {identifier(table)} BY NAME FROM {lent}")
+
+    def tables(self) -> list[str]:
+        """The names of the collection's own tables."""
+        found = self.rows(
+            "SELECT table_name FROM duckdb_tables() WHERE database_name = ? AND schema_name = ? "
+            "AND starts_with(table_name, 'cbir_') ORDER BY 1",
+            [self.catalog, self.schema],
+        )
+        return [name for (name,) in found]
+
+    def prepare(self) -> None:
+        """Create the tables if there are none, and refuse a format that this release cannot read."""
+        if "cbir_state" in self.tables():
+            found = self.value("SELECT format_version FROM cbir_state")
+            if found > FORMAT_VERSION:
+                raise CbirError(
+                    f"{self.path} has format version {found}, and this cbirdb reads up to {FORMAT_VERSION}: "
+                    "upgrade cbirdb."
+                )
+        elif not self.read_only:
+            with self.transaction():
+                self.rows(script("schema"))
+                self.rows("INSERT INTO cbir_state VALUES (?, uuid(), ?, 1)", [FORMAT_VERSION, random_stamp()])
+
+    def in_transaction(self) -> bool:
+        return bool(self.value("SELECT txid_current()") == self.value("SELECT txid_current()"))
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. Inside a transaction that is already open, it becomes part of that one."""
+        if self.in_transaction():
+            yield
+            return
+        self.con.begin()
+        try:
+            yield
+        except BaseException:
+            self.con.rollback()
+            raise
+        self.con.commit()
+
+    @contextmanager
+    def write(self) -> Iterator[None]:
+        """A transaction that changes the collection, and so its version."""
+        if self.read_only:
+            raise CbirError(f"{self.path} is open read-only: connect without read_only to change it.")
+        with self.transaction():
+            self.rows("UPDATE cbir_state SET version = ?", [random_stamp()])
+            yield
+
+    def version(self) -> int:
+        return int(self.value("SELECT version FROM cbir_state"))
+
+    def setting(self, name: str, default: Any = None) -> Any:
+        text = self.value("SELECT value FROM cbir_settings WHERE name = ?", [name])
+        return default if text is None else json.loads(text)
+
+    def remember(self, name: str, value: object) -> None:
+        """Store a setting. Call it inside `write`."""
+        self.rows("DELETE FROM cbir_settings WHERE name = ?", [name])
+        self.rows("INSERT INTO cbir_settings VALUES (?, ?)", [name, json.dumps(value)])

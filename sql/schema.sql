@@ -1,0 +1,71 @@
+-- The fixed tables of a collection. ARCHITECTURE.md describes them, and the ones made per feature and term.
+-- There are no key constraints: DuckDB holds their indexes in memory, and cbirdb is the only writer.
+
+CREATE TABLE cbir_state (
+    format_version INTEGER NOT NULL,
+    collection_id  UUID NOT NULL,
+    version        BIGINT NOT NULL,  -- random, and new with every write
+    next_id        BIGINT NOT NULL
+);
+
+CREATE TABLE cbir_settings (name VARCHAR NOT NULL, value VARCHAR NOT NULL);  -- the value is JSON
+
+-- An image is a content hash, a frame and, on a slide, a rectangle in level-0 pixels.
+CREATE TABLE cbir_items (
+    cbir_id      BIGINT NOT NULL,
+    content_hash VARCHAR NOT NULL,
+    frame        INTEGER NOT NULL DEFAULT 0,
+    tile_x       BIGINT,
+    tile_y       BIGINT,
+    tile_width   INTEGER,
+    tile_height  INTEGER,
+    path         VARCHAR NOT NULL  -- the one of its paths that results show
+);
+
+-- Every place where some content was found. Size and time let ingest pass a file without reading it.
+CREATE TABLE cbir_paths (
+    path         VARCHAR NOT NULL,
+    content_hash VARCHAR NOT NULL,
+    size         BIGINT NOT NULL,
+    modified_ns  BIGINT NOT NULL
+);
+
+CREATE TABLE cbir_errors (path VARCHAR NOT NULL, cause VARCHAR NOT NULL);
+CREATE TABLE cbir_thumbnails (cbir_id BIGINT NOT NULL, jpeg BLOB NOT NULL);
+
+-- Filled from the metadata. An image has any number of labels and at most one case.
+CREATE TABLE cbir_labels (cbir_id BIGINT NOT NULL, label VARCHAR NOT NULL);
+CREATE TABLE cbir_cases (cbir_id BIGINT NOT NULL, cbir_case VARCHAR NOT NULL);
+
+CREATE VIEW cbir_images AS
+SELECT cbir_id, path, cbir_case FROM cbir_items LEFT JOIN cbir_cases USING (cbir_id);
+
+-- Replaced by a wider view once there is metadata.
+CREATE VIEW cbir_metadata AS SELECT cbir_id FROM cbir_items;
+
+-- A feature's vectors are in cbir_feature_<name>.
+CREATE TABLE cbir_features (
+    name        VARCHAR NOT NULL,
+    kind        VARCHAR NOT NULL,  -- histogram, gaussian or vector
+    size        INTEGER NOT NULL,
+    fingerprint VARCHAR NOT NULL,
+    settings    VARCHAR NOT NULL   -- JSON
+);
+
+-- The numbers of whatever was learned. Opening a database never runs code from it.
+CREATE TABLE cbir_arrays (
+    owner   VARCHAR NOT NULL,
+    name    VARCHAR NOT NULL,
+    shape   BIGINT[] NOT NULL,
+    numbers DOUBLE[] NOT NULL
+);
+
+CREATE TABLE cbir_metrics (name VARCHAR NOT NULL, definition VARCHAR NOT NULL);  -- JSON: a tree of nodes
+
+-- The distances from every image to a term's pivots are in cbir_term_<feature>_<distance>.
+CREATE TABLE cbir_pivots (
+    feature   VARCHAR NOT NULL,
+    distance  VARCHAR NOT NULL,
+    pivot_ids BIGINT[] NOT NULL,
+    chosen_from BIGINT NOT NULL  -- how many images there were
+);
