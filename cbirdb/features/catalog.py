@@ -1,0 +1,57 @@
+"""Every feature by name, and the presets that choose among them."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from cbirdb.arrays import Array, Pixels, Vector
+from cbirdb.features import color_spaces, gaussian, histograms, invariant, planes, tamura
+from cbirdb.features.feature import Feature
+from cbirdb.picture import Picture
+
+
+def _histogram(name: str, size: int, bins_of: Callable[[Pixels], Array], **settings: object) -> Feature:
+    extract = partial(histograms.histogram, bins_of, size)
+    return Feature(name, "histogram", size, extract, {"bins": size, **settings})
+
+
+def _gaussian(name: str, space: color_spaces.ColorSpace) -> Feature:
+    settings = {"space": space.name, "ridge": gaussian.RIDGE, "smallest_divisor": gaussian.SMALLEST_DIVISOR}
+    return Feature(name, "gaussian", 12, partial(gaussian.color_gaussian, space), settings)
+
+
+FEATURES: dict[str, Feature] = {
+    feature.name: feature
+    for feature in (
+        _histogram("gray", 256, planes.luminance),
+        _histogram("color", 512, histograms.color_bins),
+        _histogram("lbp", 256, histograms.lbp_bins),
+        _histogram("sobel", 256, histograms.sobel_bins, bin_width=histograms.SOBEL_BIN_WIDTH),
+        _histogram(
+            "tamura",
+            512,
+            tamura.tamura_bins,
+            scales=tamura.SCALES,
+            contrast_window=tamura.CONTRAST_WINDOW,
+            contrast_edges=tamura.CONTRAST_EDGES,
+        ),
+        _histogram(
+            "invariant",
+            512,
+            invariant.invariant_bins,
+            rotations=invariant.ROTATIONS,
+            radii=(invariant.NEAR_RADIUS, invariant.FAR_RADIUS),
+        ),
+        _gaussian("gaussian", color_spaces.RGB),
+        _gaussian("gaussian_hsv", color_spaces.HSV),
+        _gaussian("gaussian_lab", color_spaces.LAB),
+        _gaussian("gaussian_lch", color_spaces.LCH),
+        _gaussian("gaussian_ohta", color_spaces.OHTA),
+    )
+}
+HISTOGRAMS: tuple[str, ...] = tuple(name for name, feature in FEATURES.items() if feature.kind == "histogram")
+PRESETS: dict[str, tuple[str, ...]] = {"tissue": tuple(FEATURES)}
+
+
+def describe(picture: Picture, features: Sequence[Feature]) -> dict[str, Vector]:
+    """The picture's vector for each feature. Raises ImageError where there is no pixel to describe."""
+    return {feature.name: feature.extract(picture) for feature in features}

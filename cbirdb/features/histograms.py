@@ -1,0 +1,82 @@
+"""Counting pixels into bins, and the four histograms that need at most a 3 x 3 neighbourhood.
+
+A histogram is defined by a kernel that gives each pixel its bin.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cbirdb.arrays import Array, Pixels, Vector
+from cbirdb.features.planes import kernel_input, luminance, padded, sobel_gradient
+from cbirdb.features.regions import counted
+from cbirdb.jit import kernel
+from cbirdb.picture import Picture
+
+SOBEL_BIN_WIDTH = 2
+
+
+def histogram(bins_of: Callable[[Pixels], Array], size: int, picture: Picture) -> Vector:
+    """The share of the visible pixels that falls in each bin."""
+    region = counted(picture)
+    bins = bins_of(kernel_input(picture.pixels))
+    return _shares(bins.reshape(-1) if region is None else bins[region], size)
+
+
+@kernel
+def _shares(bins: Array, size: int) -> Vector:
+    # Neighbours often share a bin. With four tallies, an increment does not wait for the one before.
+    tallies = np.zeros((4, size), np.uint32)
+    for group in range(bins.size // 4):
+        for lane in range(4):
+            tallies[lane, bins[4 * group + lane]] += 1
+    for i in range(bins.size - bins.size % 4, bins.size):
+        tallies[0, bins[i]] += 1
+    shares = np.empty(size, np.float32)
+    for i in range(size):
+        shares[i] = (tallies[0, i] + tallies[1, i] + tallies[2, i] + tallies[3, i]) / bins.size
+    return shares
+
+
+@kernel
+def color_bins(pixels: Pixels) -> Array:
+    """Eight levels each of red, green and blue; red varies slowest."""
+    bins = np.empty(pixels.shape[:2], np.uint16)
+    rgb, out = pixels.reshape(-1), bins.reshape(-1)
+    for i in range(out.size):
+        out[i] = (rgb[3 * i] >> 5 << 6) | (rgb[3 * i + 1] >> 5 << 3) | (rgb[3 * i + 2] >> 5)
+    return bins
+
+
+@kernel
+def lbp_bins(pixels: Pixels) -> Array:
+    """A bit for each neighbour that is brighter than the centre, clockwise from the top left."""
+    gray = padded(luminance(pixels), 1)
+    bins = np.empty(pixels.shape[:2], np.uint8)
+    for y in range(bins.shape[0]):
+        above, level, below = gray[y], gray[y + 1], gray[y + 2]
+        for x in range(bins.shape[1]):
+            centre = level[x + 1]
+            bins[y, x] = (
+                (above[x] > centre)
+                | (above[x + 1] > centre) << 1
+                | (above[x + 2] > centre) << 2
+                | (level[x + 2] > centre) << 3
+                | (below[x + 2] > centre) << 4
+                | (below[x + 1] > centre) << 5
+                | (below[x] > centre) << 6
+                | (level[x] > centre) << 7
+            )
+    return bins
+
+
+@kernel
+def sobel_bins(pixels: Pixels) -> Array:
+    """The gradient's magnitude in 256 equal bins; the last one takes everything steeper."""
+    across, down = sobel_gradient(luminance(pixels))
+    bins = np.empty(across.shape, np.uint8)
+    dxs, dys, out = across.reshape(-1), down.reshape(-1), bins.reshape(-1)
+    for i in range(out.size):
+        dx, dy = np.float32(dxs[i]), np.float32(dys[i])
+        out[i] = np.int32(min(np.sqrt(dx * dx + dy * dy) / np.float32(SOBEL_BIN_WIDTH), np.float32(255)))
+    return bins

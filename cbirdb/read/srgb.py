@@ -1,0 +1,66 @@
+"""Bringing any of Pillow's modes, bit depths and colour profiles to 8-bit sRGB."""
+
+import io
+from functools import lru_cache
+
+import numpy as np
+from PIL import Image, ImageCms
+
+from cbirdb.arrays import Array
+from cbirdb.errors import ImageError
+
+_CONTAINED_DEPTHS = (8, 10, 12, 14, 16)
+
+
+def eight_bit(samples: Array) -> Array:
+    """Scale samples to bytes.
+
+    Files seldom say how many bits of a wide container are in use, so white is the smallest usual depth that
+    holds the brightest sample. Floats up to 1 are fractions of white. Anything else is stretched to fit.
+    """
+    if samples.dtype == np.uint8:
+        return samples
+    values = samples.astype(np.float32)
+    black, brightest = min(float(values.min()), 0.0), float(values.max())
+    if not np.isfinite([black, brightest]).all():
+        raise ImageError("the image has pixels that are NaN or infinite")
+    whites = [2**depth - 1 for depth in _CONTAINED_DEPTHS]
+    if samples.dtype.kind in "bf":
+        whites.insert(0, 1)
+    white = next((white for white in whites if brightest <= white), brightest)
+    scaled: Array = np.rint((values - black) * (255 / (white - black))).astype(np.uint8)
+    return scaled
+
+
+def split_alpha(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:
+    """The colours as 8-bit grey, RGB or CMYK, and the opacity if the image has one."""
+    if image.mode.startswith(("I", "F")):
+        return Image.fromarray(eight_bit(np.asarray(image))), None
+    if image.has_transparency_data:
+        image = image.convert("LA" if image.mode in ("1", "L", "LA", "La") else "RGBA")
+        alpha = image.getchannel("A")
+        # What lies under a transparent pixel is arbitrary, and would leak into its neighbours' texture.
+        colors = Image.new(image.mode.removesuffix("A"), image.size, "white")
+        colors.paste(image, mask=alpha)
+        return colors, alpha
+    return (image if image.mode in ("L", "RGB", "CMYK") else image.convert("RGB")), None
+
+
+def to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    """Apply the embedded profile to a grey, RGB or CMYK image. Without a usable one, sRGB is assumed."""
+    transform = _transform(profile, image.mode) if profile else None
+    if transform is not None:
+        return transform.apply(image)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+@lru_cache(maxsize=16)
+def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        # Without its one-pixel cache, a transform can be shared between threads.
+        return ImageCms.buildTransform(
+            source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE
+        )
+    except (OSError, ImageCms.PyCMSError):  # viewers, too, ignore a damaged or mismatched profile
+        return None
