@@ -1,0 +1,50 @@
+"""`cbirdb ingest` and `cbirdb metadata`: what goes into a collection."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cbirdb.errors import CbirError
+
+from .messages import progress_bars, say
+from .opening import created_for
+from .options import Database
+
+Key = Annotated[
+    str | None, typer.Option(metavar="COL", help="The column that names the images. Found if left out.")
+]
+Label = Annotated[str | None, typer.Option(metavar="COL", help="The column that holds the diagnosis.")]
+Case = Annotated[
+    str | None, typer.Option(metavar="COL", help="The column that ties views of one patient or lesion.")
+]
+
+
+def ingest(
+    database: Database,
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images, or folders of them.")],
+    metadata: Annotated[Path | None, typer.Option(metavar="FILE", help="A table about the images.")] = None,
+    key: Key = None,
+    label: Label = None,
+    case: Case = None,
+) -> None:
+    """Add images, creating the database if need be."""
+    if metadata is None and (key or label or case):
+        raise CbirError("--key, --label and --case name columns of a table: give it with --metadata.")
+    with created_for(database, [*paths, metadata] if metadata else paths) as images, progress_bars() as show:
+        report = images.ingest(paths, metadata=metadata, key=key, label=label, case=case, progress=show)
+    say(report)
+    if not report.added and not report.skipped:
+        raise CbirError(f"no image could be read from {', '.join(map(str, paths))}.")
+
+
+def metadata(
+    database: Database,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A CSV or Parquet table.")],
+    key: Key = None,
+    label: Label = None,
+    case: Case = None,
+) -> None:
+    """Attach a table about the images, such as the clinical data."""
+    with created_for(database, [file]) as images:
+        say(images.add_metadata(file, key=key, label=label, case=case))

@@ -1,0 +1,73 @@
+"""The `cbirdb` program: its list of commands, and how it ends."""
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from cbirdb.errors import CbirError, explain
+
+from . import demo, info, ingest, metric, remove, search, sql
+from .messages import say
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+for command in (
+    demo.demo,
+    ingest.ingest,
+    ingest.metadata,
+    search.search,
+    sql.sql,
+    metric.metric,
+    info.info,
+    remove.remove,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def program(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    """Find similar medical images in DuckDB. Start with `cbirdb demo`."""
+    if version:
+        from importlib import metadata
+
+        print("cbirdb", metadata.version("cbirdb"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and give its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return int(app(arguments, prog_name="cbirdb", standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        say(f"error: {error.format_message().rstrip('.')} (see --help).")
+        return error.exit_code
+    except Exception as error:
+        sentence = _sentence(error)
+        if sentence is None:
+            raise  # a fault in cbirdb, which its traceback helps to find
+        say(f"error: {sentence}")
+        return 1
+
+
+def _sentence(error: Exception) -> str | None:
+    """What went wrong, if the user can put it right."""
+    import duckdb
+
+    if isinstance(error, CbirError | duckdb.Error):
+        return explain(error)
+    if isinstance(error, OSError):
+        cause = error.strerror or str(error)
+        return f"{error.filename}: {cause}." if error.filename else f"{cause}."
+    if isinstance(error, UnicodeError):
+        return f"the input is not valid {getattr(error, 'encoding', 'utf-8')} text: convert it and try again."
+    return None

@@ -1,0 +1,36 @@
+"""The three ways in which a command opens its database."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cbirdb
+from cbirdb.errors import CbirError
+
+if TYPE_CHECKING:
+    from cbirdb.collection import Collection
+
+
+@contextmanager
+def existing(database: Path, *, write: bool = False) -> Iterator["Collection"]:
+    """A database that must be there. Without `write`, other readers can open it meanwhile."""
+    with cbirdb.connect(database, read_only=not write, create=False) as con:
+        yield cbirdb.Collection(con)
+
+
+@contextmanager
+def created_for(database: Path, inputs: Iterable[Path]) -> Iterator["Collection"]:
+    """A database that is made if need be. A refused command leaves no empty one behind."""
+    for path in inputs:
+        if not path.exists():
+            raise CbirError(f"{path} does not exist: check the path.")
+    is_new = not database.exists()
+    with cbirdb.connect(database) as con:
+        try:
+            yield cbirdb.Collection(con)
+        except CbirError:
+            if is_new and not con.execute("FROM cbir_images LIMIT 1").fetchall():
+                con.close()
+                database.unlink(missing_ok=True)
+            raise

@@ -1,0 +1,11 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .rows import Format
+
+Database = Annotated[Path, typer.Argument(metavar="DB", help="The DuckDB file.")]
+RowFormat = Annotated[Format, typer.Option("--format", help="How to print the rows.")]

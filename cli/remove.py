@@ -1,0 +1,23 @@
+"""`cbirdb remove`: take images out of a collection."""
+
+from typing import Annotated
+
+import typer
+
+from .messages import say
+from .opening import existing
+from .options import Database, RowFormat
+from .rows import Format, print_arrow
+
+
+def remove(
+    database: Database,
+    where: Annotated[str, typer.Option(metavar="SQL", help="The condition that the images meet.")],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List them, and change nothing.")] = False,
+    form: RowFormat = Format.table,
+) -> None:
+    """Remove images from the collection. Their files stay."""
+    with existing(database, write=not dry_run) as images:
+        report = images.remove(where, dry_run=dry_run)
+    print_arrow(report.images, form)
+    say(report)

@@ -1,0 +1,105 @@
+"""`cbirdb search`: the stored images most like a query."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cbirdb.errors import CbirError
+
+from .messages import say
+from .opening import existing
+from .options import Database, RowFormat
+from .rows import Format, arrow_rows, print_arrow, print_rows
+
+SHEET_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".pdf")
+
+
+def search(
+    database: Database,
+    queries: Annotated[list[str], typer.Argument(metavar="QUERY...", help="An image file, or a cbir_id.")],
+    k: Annotated[int, typer.Option("-k", metavar="N", help="How many results for each query.")] = 10,
+    metric: Annotated[str | None, typer.Option(metavar="NAME", help="See `cbirdb metric`.")] = None,
+    weights: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Other weights: 2,1,0 or color=2,lbp=0.")
+    ] = None,
+    radius: Annotated[float | None, typer.Option(metavar="R", help="No result farther than this.")] = None,
+    where: Annotated[
+        str | None, typer.Option(metavar="SQL", help="Search only the images that meet this condition.")
+    ] = None,
+    same_case: Annotated[
+        bool, typer.Option("--same-case", help="Let a cbir_id find images of its own case.")
+    ] = False,
+    per_case: Annotated[int | None, typer.Option(metavar="N", help="At most N results a case.")] = None,
+    scan: Annotated[bool, typer.Option("--scan", help="Compare every image. Same results.")] = False,
+    stats: Annotated[bool, typer.Option("--stats", help="Count the rows pruned and compared.")] = False,
+    sheet: Annotated[Path | None, typer.Option(metavar="OUT.png", help="Draw the results.")] = None,
+    form: RowFormat = Format.table,
+) -> None:
+    """Find the stored images most like each query."""
+    parsed_weights = None if weights is None else _weights(weights)
+    if sheet:
+        _check_sheet(sheet, [database, *map(Path, queries)])
+    with existing(database) as images:
+        found = [
+            images.search(
+                _query(text),
+                k,
+                metric=metric,
+                weights=parsed_weights,
+                radius=radius,
+                where=where,
+                same_case=same_case,
+                per_case=per_case,
+                scan=scan,
+            )
+            for text in queries
+        ]
+        answers = list(zip(queries, found, strict=True))
+        if sheet:
+            from cbirdb.sheet import draw_sheet, search_block
+
+            draw_sheet([search_block(_title(text), results) for text, results in answers]).save(sheet)
+        tables = [results.to_arrow() for results in found]
+
+    if form is Format.table and len(queries) == 1:
+        print_arrow(tables[0], form)
+    else:
+        rows = (
+            (text, *row) for text, table in zip(queries, tables, strict=True) for row in arrow_rows(table)
+        )
+        print_rows(["query", *tables[0].column_names], rows, form)
+    if stats:
+        for text, results in answers:
+            say(f"{text}: {results.stats}" if len(queries) > 1 else results.stats)
+    if sheet:
+        say(f"Wrote {sheet}.")
+
+
+def _query(text: str) -> int | str:
+    return int(text) if text.isdecimal() and not Path(text).is_file() else text
+
+
+def _title(text: str) -> str:
+    return f"cbir_id {text}" if isinstance(_query(text), int) else Path(text).name
+
+
+def _weights(text: str) -> list[float] | dict[str, float]:
+    try:
+        if "=" not in text:
+            return [float(part) for part in text.split(",")]
+        pairs = (part.split("=") for part in text.split(","))
+        return {name.strip(): float(weight) for name, weight in pairs}
+    except ValueError:
+        raise CbirError(
+            f"--weights cannot read {text!r}: give a number for each term (2,1,0), or names (color=2)."
+        ) from None
+
+
+def _check_sheet(sheet: Path, inputs: list[Path]) -> None:
+    if sheet.suffix.lower() not in SHEET_SUFFIXES:
+        raise CbirError(f"--sheet cannot write {sheet}: end the name in one of {', '.join(SHEET_SUFFIXES)}.")
+    if not sheet.parent.is_dir():
+        raise CbirError(f"--sheet cannot write {sheet}: create the folder {sheet.parent} first.")
+    if sheet.exists() and any(path.exists() and sheet.samefile(path) for path in inputs):
+        raise CbirError(f"--sheet would overwrite {sheet}, which this search reads: choose another name.")
