@@ -8,7 +8,7 @@ from scipy import ndimage
 from skimage import color
 
 SOBEL_BIN_WIDTH = 2
-CONTRAST_EDGES = [1.5, 3, 5, 8, 12, 18, 26]
+CONTRAST_EDGES = [2, 3, 4.5, 7, 11, 17, 26]
 RIDGE = (0.5 / 255) ** 2
 OHTA = np.array([[1 / 3, 1 / 3, 1 / 3], [1 / 2, 0, -1 / 2], [-1 / 4, 1 / 2, -1 / 4]])
 

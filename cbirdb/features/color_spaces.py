@@ -25,11 +25,20 @@ _RGB_TO_XYZ = [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [
 _D65_WHITE = [[0.95047], [1.0], [1.08883]]
 _RGB_TO_RELATIVE_XYZ = np.divide(_RGB_TO_XYZ, _D65_WHITE).astype(f32)
 _NEUTRAL_CHROMA = 0.001  # below this the pixel is grey, and its hue would be rounding noise
-# atan(t) / t as a polynomial in t^2, highest power first: Abramowitz and Stegun, 4.4.49.
-_ARCTANGENT = tuple(
-    f32(c)
-    for c in (0.0028662257, -0.0161657367, 0.0429096138, -0.07528964, 0.1065626393, -0.1420889944)
-    + (0.1999355085, -0.3333314528, 1.0)
+# atan(t) / t as a polynomial in t^2, highest power first.
+_ARCTANGENT = np.array(
+    [
+        0.0028662257,
+        -0.0161657367,
+        0.0429096138,
+        -0.07528964,
+        0.1065626393,
+        -0.1420889944,
+        0.1999355085,
+        -0.3333314528,
+        1.0,
+    ],
+    f32,
 )
 
 
@@ -133,8 +142,8 @@ def _turns(x: np.float32, y: np.float32) -> np.float32:
     steep = abs(y) > abs(x)
     slope = (abs(x) if steep else abs(y)) / (abs(y) if steep else abs(x))
     series = f32(0)
-    for coefficient in _ARCTANGENT:
-        series = series * (slope * slope) + coefficient
+    for power in range(len(_ARCTANGENT)):
+        series = series * (slope * slope) + _ARCTANGENT[power]
     turns = series * slope * f32(1 / math.tau)
     turns = f32(0.25) - turns if steep else turns
     turns = f32(0.5) - turns if x < f32(0) else turns

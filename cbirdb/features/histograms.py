@@ -52,10 +52,11 @@ def color_bins(pixels: Pixels) -> Array:
 def lbp_bins(pixels: Pixels) -> Array:
     """A bit for each neighbour that is brighter than the centre, clockwise from the top left."""
     gray = padded(luminance(pixels), 1)
-    bins = np.empty(pixels.shape[:2], np.uint8)
-    for y in range(bins.shape[0]):
+    height, width = pixels.shape[:2]
+    bins = np.empty((height, width), np.uint8)
+    for y in range(height):
         above, level, below = gray[y], gray[y + 1], gray[y + 2]
-        for x in range(bins.shape[1]):
+        for x in range(width):
             centre = level[x + 1]
             bins[y, x] = (
                 (above[x] > centre)

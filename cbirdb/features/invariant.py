@@ -13,18 +13,18 @@ ROTATIONS = 36
 NEAR_RADIUS = 4
 FAR_RADIUS = 8
 
-_GROUP = 6  # rotations per pass over the running sums
-_BLOCK = 1024  # pixels per pass, so that what it reads stays in the first-level cache
+_QUARTER = ROTATIONS // 4
+_BLOCK = 2048  # pixels per pass, so that what it reads stays in the first-level cache
 
 
-def _circle(radius: int, start: float) -> Array:
-    """The (down, right) offset of the nearest pixel at each rotation."""
-    angles = start + np.arange(ROTATIONS) * 2 * np.pi / ROTATIONS
-    return np.rint(radius * np.column_stack([np.sin(angles), np.cos(angles)])).astype(np.int64)
+def _arc(radius: int, start: float) -> Array:
+    """The (down, right) offset of the nearest pixel at each rotation of the first quarter turn."""
+    angles = start + np.arange(_QUARTER) * 2 * np.pi / ROTATIONS
+    return np.array([(round(radius * np.sin(angle)), round(radius * np.cos(angle))) for angle in angles])
 
 
-_NEAR = _circle(NEAR_RADIUS, 0)
-_FAR = _circle(FAR_RADIUS, np.pi / 2)
+_NEAR = _arc(NEAR_RADIUS, 0)
+_FAR = _arc(FAR_RADIUS, np.pi / 2)
 
 
 @kernel
@@ -61,15 +61,17 @@ def _mean_eighths(source: Array) -> Array:
         count = min(_BLOCK, levels.size - 2 * centre - start)
         for i in range(count):
             sums[i] = ROTATIONS / 2  # rounds the mean, or a flat 32 could fall just short of its bin
-        for group in range(ROTATIONS // _GROUP):
+        # The other quarters turn the axes, so the compiler can unroll one arc and share its repeated pixels.
+        down, right = stride, 1
+        for _ in range(4):
             for i in range(count):
-                total = sums[i]
-                for member in range(_GROUP):
-                    turn, at = group * _GROUP + member, start + centre + i
-                    near = np.uint64(at + _NEAR[turn, 0] * stride + _NEAR[turn, 1])
-                    far = np.uint64(at + _FAR[turn, 0] * stride + _FAR[turn, 1])
+                total, at = sums[i], start + centre + i
+                for turn in range(_QUARTER):
+                    near = np.uint64(at + _NEAR[turn, 0] * down + _NEAR[turn, 1] * right)
+                    far = np.uint64(at + _FAR[turn, 0] * down + _FAR[turn, 1] * right)
                     total += roots[near] * roots[far]
                 sums[i] = total
+            down, right = -right, down
         out = eighths.reshape(-1)[start:]
         for i in range(count):
             out[i] = np.int32(sums[i] * np.float32(1 / (32 * ROTATIONS)))

@@ -13,9 +13,10 @@ from cbirdb.jit import kernel
 
 SCALES = 5  # windows of 2, 4 .. 32 pixels
 CONTRAST_WINDOW = 11
-CONTRAST_EDGES = (1.5, 3.0, 5.0, 8.0, 12.0, 18.0, 26.0)  # in grey levels
+CONTRAST_EDGES = (2.0, 3.0, 4.5, 7.0, 11.0, 17.0, 26.0)  # in grey levels
 
 _REACH = 2**SCALES
+_LANES = 16  # rows are widened to a multiple of this, as a loop's scalar tail costs more than its body
 _AREA = float(CONTRAST_WINDOW**2)
 _CONTRAST_LIMITS = tuple((edge * _AREA) ** 4 for edge in CONTRAST_EDGES)
 _DIRECTION_SLOPES = tuple(np.float32(math.tan((step + 0.5) * math.pi / 8)) for step in range(4))
@@ -41,7 +42,7 @@ def _direction(gray: Array) -> Array:
         dx, dy = np.float32(dxs[i]), np.float32(dys[i])
         steps = 0
         for slope in _DIRECTION_SLOPES:
-            steps += abs(dy) > slope * abs(dx)
+            steps += int(abs(dy) > slope * abs(dx))
         out[i] = (-steps if dx * dy < np.float32(0) else steps) & 7
     return bins
 
@@ -51,29 +52,40 @@ def _add_contrast(gray: Array, bins: Array) -> None:
     """Bin variance / (fourth central moment)^(1/4), from the window's sums of four powers."""
     source = padded(gray, CONTRAST_WINDOW // 2)
     width = gray.shape[1]
-    columns = np.zeros((4, source.shape[1]))  # whole numbers, so sliding the window loses nothing
-    first, second, third, fourth = columns[0], columns[1], columns[2], columns[3]
+    levels = np.empty(_widened(width), np.int32)
+    # Sums down each column. They are whole numbers, so sliding the window loses nothing, and only the fourth
+    # powers outgrow 32 bits.
+    narrow, fourth = np.zeros((3, levels.size + _LANES), np.int32), np.zeros(levels.size + _LANES)
+    first, second, third = narrow[0], narrow[1], narrow[2]
     for y in range(source.shape[0]):
         entering, leaving = source[y], source[max(y - CONTRAST_WINDOW, 0)]
-        full = 1.0 if y >= CONTRAST_WINDOW else 0.0
+        full = 255 if y >= CONTRAST_WINDOW else 0
         for x in range(source.shape[1]):
-            new, old = np.float64(entering[x]), full * np.float64(leaving[x])
-            new_square, old_square = new * new, old * old
+            new, old = np.int32(entering[x]), np.int32(leaving[x] & full)
+            new_square, old_square = np.int32(new * new), np.int32(old * old)
             first[x] += new - old
             second[x] += new_square - old_square
             third[x] += new_square * new - old_square * old
-            fourth[x] += new_square * new_square - old_square * old_square
+            fourth[x] += np.float64(new_square - old_square) * np.float64(new_square + old_square)
         if y < CONTRAST_WINDOW - 1:
             continue
-        out = bins[y - CONTRAST_WINDOW + 1]
-        for x in range(width):
+        for x in range(levels.size):
             s1, s2, s3, s4 = first[x], second[x], third[x], fourth[x]
             for step in range(1, CONTRAST_WINDOW):
                 s1 += first[x + step]
                 s2 += second[x + step]
                 s3 += third[x + step]
                 s4 += fourth[x + step]
-            out[x] += 8 * _contrast_level(s1, s2, s3, s4)
+            levels[x] = _contrast_level(_real(s1), _real(s2), _real(s3), s4)
+        out = bins[y - CONTRAST_WINDOW + 1]
+        for x in range(width):
+            out[x] += 8 * levels[x]
+
+
+@kernel
+def _real(total: int) -> float:
+    """Passing through 32 bits tells the compiler that the sum before it needs no more."""
+    return float(np.int32(total))
 
 
 @kernel
@@ -94,16 +106,16 @@ def _add_coarseness(gray: Array, bins: Array) -> None:
     """Find the window whose mean differs most between opposite sides of the pixel. Ties go to the finer."""
     table = _summed_area(padded(gray, _REACH))
     height, width = gray.shape
-    best = np.empty(width, np.int32)
+    best = np.empty(_widened(width), np.int32)
     for y in range(height):
-        for x in range(width):
+        for x in range(best.size):
             best[x] = 0
         for scale in range(SCALES):
             side, weight = 2 << scale, 8 * 4 ** (SCALES - 1 - scale)
             row, half = y + _REACH, side // 2
             top, bottom = table[row - half], table[row + half]
             above, level, below = table[row - side], table[row], table[row + side]
-            for x in range(width):
+            for x in range(best.size):
                 at = np.uint64(x + _REACH)
                 left, right = at - np.uint64(side), at + np.uint64(side)
                 across = np.int32(
@@ -124,7 +136,7 @@ def _add_coarseness(gray: Array, bins: Array) -> None:
 def _summed_area(plane: Array) -> Array:
     """Sums over all rectangles from the top left. They may wrap round; a window's sum is still right."""
     height, width = plane.shape
-    table = np.zeros((height + 1, width + 1), np.int32)
+    table = np.zeros((height + 1, _widened(width) + _LANES), np.int32)
     for y in range(height):
         source, above, out = plane[y], table[y], table[y + 1]
         total = 0
@@ -132,3 +144,8 @@ def _summed_area(plane: Array) -> Array:
             total += source[x]
             out[x + 1] = above[x + 1] + total
     return table
+
+
+@kernel
+def _widened(width: int) -> int:
+    return (width + _LANES - 1) // _LANES * _LANES

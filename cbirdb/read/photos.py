@@ -1,6 +1,7 @@
 """Reading one ordinary image as a Picture: upright, in sRGB, at the working scale."""
 
 import io
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,13 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from cbirdb.arrays import Array
 from cbirdb.errors import ImageError
 from cbirdb.picture import Picture
+from cbirdb.read.depth import eight_bit, restore_deep_color
 from cbirdb.read.scale import reduced_size
-from cbirdb.read.srgb import eight_bit, split_alpha, to_srgb
+from cbirdb.read.srgb import split_alpha, to_srgb
 
 # Pillow knows many more, and hands some of them to outside programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
+_DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -41,7 +44,7 @@ def read_picture(source: Path | bytes | Array | Image.Image, side: int) -> Pictu
     except Image.DecompressionBombError as error:
         limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
         raise ImageError(f"the image is past the limit of {limit:,} pixels; reduce or tile it") from error
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError) as error:  # as Pillow's decoders raise
+    except _DECODER_ERRORS as error:
         if isinstance(error, OSError) and error.strerror:
             raise ImageError(f"the file cannot be read: {error.strerror.lower()}") from error
         raise ImageError(f"the image is damaged: {error}") from error
@@ -55,6 +58,7 @@ def _decode(content: bytes, side: int) -> Picture:
         # A JPEG decodes much faster at 1/2, 1/4 or 1/8 scale. Twice the target leaves the last step to the
         # same filter as every other format, so that texture does not depend on the decoder.
         image.draft(None, (2 * size[0], 2 * size[1]))
+        restore_deep_color(image, content)
         return _picture(image, side)
 
 
@@ -74,13 +78,20 @@ def _picture(image: Image.Image, side: int) -> Picture:
     if 0 in image.size:
         raise ImageError("the image has no pixels")
     image.load()  # first, as loading a TIFF turns it upright and drops the tag
-    turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    turn = _turn_to_upright(image)
     colors, alpha = split_alpha(image)
     pixels = np.asarray(to_srgb(_fitted(colors, turn, side), image.info.get("icc_profile")))
     if alpha is None:
         return Picture(pixels)
     visible = np.asarray(_fitted(alpha, turn, side)) >= 128
     return Picture(pixels, None if visible.all() else visible)
+
+
+def _turn_to_upright(image: Image.Image) -> Image.Transpose | None:
+    try:
+        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except _DECODER_ERRORS:  # damaged EXIF is no reason to lose the pixels
+        return None
 
 
 def _fitted(image: Image.Image, turn: Image.Transpose | None, side: int) -> Image.Image:

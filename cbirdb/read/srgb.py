@@ -1,4 +1,4 @@
-"""Bringing any of Pillow's modes, bit depths and colour profiles to 8-bit sRGB."""
+"""Bringing any of Pillow's modes and colour profiles to 8-bit sRGB."""
 
 import io
 from functools import lru_cache
@@ -6,30 +6,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageCms
 
-from cbirdb.arrays import Array
-from cbirdb.errors import ImageError
-
-_CONTAINED_DEPTHS = (8, 10, 12, 14, 16)
-
-
-def eight_bit(samples: Array) -> Array:
-    """Scale samples to bytes.
-
-    Files seldom say how many bits of a wide container are in use, so white is the smallest usual depth that
-    holds the brightest sample. Floats up to 1 are fractions of white. Anything else is stretched to fit.
-    """
-    if samples.dtype == np.uint8:
-        return samples
-    values = samples.astype(np.float32)
-    black, brightest = min(float(values.min()), 0.0), float(values.max())
-    if not np.isfinite([black, brightest]).all():
-        raise ImageError("the image has pixels that are NaN or infinite")
-    whites = [2**depth - 1 for depth in _CONTAINED_DEPTHS]
-    if samples.dtype.kind in "bf":
-        whites.insert(0, 1)
-    white = next((white for white in whites if brightest <= white), brightest)
-    scaled: Array = np.rint((values - black) * (255 / (white - black))).astype(np.uint8)
-    return scaled
+from cbirdb.read.depth import eight_bit
 
 
 def split_alpha(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:
