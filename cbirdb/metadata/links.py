@@ -1,0 +1,41 @@
+"""Tie the rows of an attached table to images. The matching itself is in sql/metadata_*.sql."""
+
+from cbirdb.metadata.merge import merged
+from cbirdb.metadata.sources import IMAGE, Source, as_text
+from cbirdb.sql import identifier, script
+from cbirdb.store.database import Database
+
+# Only these are cut off a name, because stems and DICOM ids have dots of their own.
+EXTENSION = (
+    r"(?i)(\.(jpe?g|jpe|jfif|png|tiff?|bmp|gif|webp|hei[cf]|avif|jp2|j2k|p[bgp]m"
+    r"|dcm|dicom|ima|svs|ndpi|scn|mrxs|bif))+$"
+)
+
+
+def name_fits(keys: str) -> str:
+    """A query for the files that each of `keys`, a query for (cbir_row, given), could name."""
+    return script("metadata_names").format(keys=keys, extension=EXTENSION)
+
+
+def links(db: Database, source: Source, sources: list[Source]) -> str:
+    """A query for the (cbir_row, cbir_id, clash) of a source whose key is decided."""
+    assert source.key
+    keys = f"SELECT cbir_row, {source.key_text} AS given FROM {source.table}"
+    if source.matches == IMAGE:
+        fits = script("metadata_by_image").format(fits=name_fits(keys), source=source.number)
+    else:
+        others = [other for other in sources if other is not source]
+        fits = (
+            f"SELECT cbir_row, cbir_id, NULL::VARCHAR AS path, NULL::VARCHAR AS clash FROM ({keys}) k "
+            f"JOIN ({merged(db, others, [source.key])}) m "
+            f"ON lower(k.given) = lower({as_text('m.' + identifier(source.key))})"
+        )
+    values = ", ".join(["0", *(identifier(column) for column in source.columns if column != source.key)])
+    return script("metadata_links").format(fits=fits, table=source.table, values=values)
+
+
+def link(db: Database, source: Source, sources: list[Source]) -> None:
+    # Read first, because the query looks at the links that it replaces.
+    found = db.arrow(f"SELECT {source.number} AS source, * FROM ({links(db, source, sources)})")
+    db.rows("DELETE FROM cbir_metadata_links WHERE source = ?", [source.number])
+    db.insert("cbir_metadata_links", found)

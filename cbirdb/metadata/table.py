@@ -1,0 +1,99 @@
+"""Load a clinical table from a file or from memory, and settle its column names."""
+
+import csv
+import os
+from collections.abc import Iterable
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cbirdb.errors import CbirError
+from cbirdb.metadata.csv_file import read_csv
+
+TableSource = Any  # a path, a pandas DataFrame or an Arrow table
+RESERVED = ("path", "rank", "distance", "query")
+RENAMED_PREFIX = "metadata_"
+SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+TITLE = b"cbirdb.title"
+
+
+def read_table(source: TableSource) -> pa.Table:
+    """The rows of a CSV or Parquet file, a DataFrame or an Arrow table. It accepts its own result."""
+    if isinstance(source, str | os.PathLike):
+        table, name = _read_file(Path(source)), Path(source).name
+    else:
+        table = _from_memory(source)
+        name = title(table)
+    table = _named(table, name)
+    if table.num_columns:
+        table = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
+    if not table.num_rows:
+        raise CbirError(f"{name} has no rows: it needs column names, then a row for each image.")
+    return table.replace_schema_metadata({TITLE: name.encode(errors="replace")})
+
+
+def title(table: pa.Table) -> str:
+    """What messages call the table."""
+    return str((table.schema.metadata or {}).get(TITLE, b"The metadata").decode())
+
+
+def stored_name(column: str) -> str:
+    """A column's name in `cbir_metadata`, where it must not hide one of a search's own."""
+    name = column.strip()
+    return RENAMED_PREFIX + name if name.lower() in RESERVED or name.lower().startswith("cbir_") else name
+
+
+def find_column(wanted: str, columns: Iterable[str]) -> str | None:
+    """The column that `wanted` means. As in SQL, letter case does not matter."""
+    return next((column for column in columns if column.lower() == stored_name(wanted).lower()), None)
+
+
+def _read_file(path: Path) -> pa.Table:
+    if not path.is_file():
+        raise CbirError(f"There is no file {path}: give the path of a CSV or Parquet file.")
+    if path.suffix.lower() in SPREADSHEETS:
+        raise CbirError(f"{path.name} is a spreadsheet: save the sheet as 'CSV UTF-8' and give that file.")
+    try:
+        if path.suffix.lower() in (".parquet", ".pq"):
+            import pyarrow.parquet
+
+            return pyarrow.parquet.ParquetFile(path).read()
+        return read_csv(path)
+    except (OSError, UnicodeDecodeError, csv.Error, duckdb.Error, pa.ArrowException) as error:
+        raise CbirError(f"{path.name} cannot be read: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError) or "Invalid unicode" in str(error):
+        return "it is not UTF-8 text. Save it as 'CSV UTF-8'."
+    # DuckDB goes on to suggest options that a user of cbirdb cannot set.
+    cause = str(error).removeprefix("Invalid Input Error: ").split("Possible ")[0]
+    return "; ".join(filter(None, cause.splitlines())).rstrip(".") + ". Correct the file and try again."
+
+
+def _from_memory(source: TableSource) -> pa.Table:
+    try:
+        # Arrow keeps a DataFrame's index as a column, unless it only counts the rows.
+        return pa.table(source)
+    except (TypeError, ValueError, pa.ArrowException) as error:
+        raise CbirError(
+            f"The metadata cannot be read as a table ({error}): give a path, a DataFrame or an Arrow table, "
+            "with values of one type in each column."
+        ) from error
+
+
+def _named(table: pa.Table, name: str) -> pa.Table:
+    columns: dict[str, pa.ChunkedArray] = {}
+    for position, (given, values) in enumerate(zip(table.column_names, table.columns, strict=True), 1):
+        empty = values.null_count == len(values)
+        if empty and not given.strip():
+            continue
+        column = stored_name(given) or f"column_{position}"
+        if find_column(column, columns):
+            raise CbirError(f"{name} has two columns named {column!r}: rename one of them.")
+        columns[column] = pa.nulls(len(values), pa.string()) if empty else values
+    return pa.table(columns)

@@ -1,0 +1,7 @@
+-- Delete the rows whose images are all going. A namesake does not keep a row that belongs to another image.
+DELETE FROM {table} WHERE cbir_row IN (
+    SELECT cbir_row
+    FROM (SELECT *, cbir_id IN (FROM {gone}) AS going FROM cbir_metadata_links WHERE source = {source})
+    GROUP BY cbir_row
+    HAVING coalesce(bool_and(going) FILTER (clash IS NULL), bool_and(going))
+);

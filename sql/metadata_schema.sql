@@ -1,0 +1,8 @@
+-- Each attached table is kept as given in cbir_metadata_<source>, with its rows numbered in cbir_row.
+-- This one says which images a row fits. A link counts only where `clash` is NULL.
+CREATE TABLE IF NOT EXISTS cbir_metadata_links (
+    source   INTEGER NOT NULL,
+    cbir_row BIGINT NOT NULL,
+    cbir_id  BIGINT NOT NULL,
+    clash    VARCHAR  -- 'several images', 'several rows' or 'copies'
+);
