@@ -30,13 +30,11 @@ class Source(NamedTuple):
 SOURCES = (
     Source("ihc.png", "colon", "immunohistochemistry", query=(1, 1)),
     Source("retina.jpg", "retina", "fundus photograph", query=(3, 3)),
-    Source("cell.png", "cell", "phase microscopy", query=(1, 1)),
+    Source("cell.png", "cell", "phase microscopy"),
     Source("phantom.png", "head phantom", "synthetic CT"),
     Source("gravel.png", "gravel", "photograph", query=(1, 1)),
     Source("grass.png", "grass", "photograph"),
     Source("brick.png", "brick", "photograph"),
-    Source("chelsea.png", "cat", "photograph"),
-    Source("coffee.png", "coffee", "photograph"),
 )
 
 

@@ -1,5 +1,9 @@
 """The errors that cbirdb raises on purpose. Each message names the thing, the cause and the way out."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class CbirError(Exception):
     """Something that the user can put right."""
@@ -7,3 +11,36 @@ class CbirError(Exception):
 
 class ImageError(CbirError):
     """A file or picture that cannot be described. Ingest records it and goes on."""
+
+
+class VersionError(CbirError):
+    """The caller and the search see different states of the collection."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "search sees committed data only, and the collection differs from it in this transaction: "
+            "commit or roll back, then search again."
+        )
+
+
+def explain(error: BaseException) -> str:
+    """The error as one line, less what DuckDB wraps round it."""
+    text = str(error).strip()
+    if ours := re.search(r"\b(?:Cbir|Image|Version)Error: (.*?)(?:\n\nAt:|\Z)", text, re.DOTALL):
+        return ours[1]
+    if isinstance(error, CbirError):
+        return text
+    return " ".join(re.split(r"\n+LINE \d+:", text)[0].split())
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Raise what goes wrong in DuckDB as a CbirError."""
+    import duckdb  # here, so that the command line's help stays quick
+
+    try:
+        yield
+    except duckdb.InterruptException:
+        raise
+    except duckdb.Error as error:
+        raise CbirError(explain(error)) from error

@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,10 @@ import duckdb
 import pyarrow as pa
 
 from cbirdb.errors import CbirError
-from cbirdb.sql import identifier, script
+from cbirdb.sql import identifier, literal, script
 
 FORMAT_VERSION = 1
+FRUGAL_MEGABYTES = 700
 Connection = duckdb.DuckDBPyConnection
 
 
@@ -49,7 +50,7 @@ class Database:
         return rows[0][0] if rows else None
 
     def arrow(self, sql: str, parameters: Sequence[object] = ()) -> pa.Table:
-        return self.con.execute(sql, parameters).to_arrow_table()
+        return self.con.sql(sql, params=parameters).to_arrow_table()
 
     @contextmanager
     def lend(self, table: pa.Table) -> Iterator[str]:
@@ -58,10 +59,9 @@ class Database:
         self.con.register(name, table)
         try:
             yield name
-        except duckdb.Error:
-            raise  # the transaction is dead, and its rollback drops the view
-        else:
-            self.con.unregister(name)
+        finally:
+            with suppress(duckdb.TransactionException):  # a failed transaction's rollback drops the view
+                self.con.unregister(name)
 
     def insert(self, table: str, rows: pa.Table) -> None:
         with self.lend(rows) as lent:
@@ -116,8 +116,21 @@ class Database:
             self.rows("UPDATE cbir_state SET version = ?", [random_stamp()])
             yield
 
+    @contextmanager
+    def frugal(self) -> Iterator[None]:
+        """Stop DuckDB from keeping every block that a long job writes, up to 80% of the machine's memory."""
+        if self.path is None or self.in_transaction():
+            yield
+            return
+        before = self.value("SELECT current_setting('memory_limit')")
+        self.rows(f"SET memory_limit = '{FRUGAL_MEGABYTES}MB'")
+        try:
+            yield
+        finally:
+            self.rows(f"SET memory_limit = {literal(before)}")
+
     def version(self) -> int:
-        return int(self.value("SELECT version FROM cbir_state"))
+        return int(self.value(f"SELECT version FROM {self.namespace}.cbir_state"))
 
     def setting(self, name: str, default: Any = None) -> Any:
         text = self.value("SELECT value FROM cbir_settings WHERE name = ?", [name])

@@ -1,0 +1,134 @@
+"""The Python face of a collection. The command line and the page go through it too."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+
+from cbirdb.errors import plain_errors
+from cbirdb.extension import extension_of
+from cbirdb.indexing import update_index
+from cbirdb.ingest import IngestReport, ingest_files, list_files
+from cbirdb.metadata.attach import MetadataReport, TableSource, attach, check_columns, read_table, relink
+from cbirdb.metric import Metric, Term, Weights
+from cbirdb.progress import Progress, silent
+from cbirdb.removal import RemovalReport, remove_images
+from cbirdb.results import Results
+from cbirdb.search.query import Query, Source, pack
+from cbirdb.store import images
+from cbirdb.store.database import Connection, Database
+from cbirdb.store.metrics import save_metric
+from cbirdb.summary import describe_collection, list_metrics
+
+PathLike = str | os.PathLike[str]
+
+
+class Collection:
+    """The images in a connection's current schema. Any number of threads may search it at once."""
+
+    def __init__(self, con: Connection) -> None:
+        self.con = con
+        self._extension = extension_of(con)
+        self._db = Database(con)
+
+    @contextmanager
+    def _using(self) -> Iterator[Database]:
+        with self._extension.lock, plain_errors():
+            yield self._db
+
+    @contextmanager
+    def _changing(self, progress: Progress = silent) -> Iterator[Database]:
+        """A change, and then the upkeep of the index and the cache."""
+        with self._using() as db, db.frugal():
+            yield db
+            update_index(db, progress)
+            if not db.in_transaction():
+                self._extension.searcher.snapshot(db.version()).fill_cache()
+
+    def __len__(self) -> int:
+        with self._using() as db:
+            return images.count_images(db)
+
+    def ingest(
+        self,
+        paths: PathLike | Iterable[PathLike],
+        *,
+        preset: str | None = None,
+        metadata: TableSource | None = None,
+        key: str | None = None,
+        label: str | None = None,
+        case: str | None = None,
+        progress: Progress = silent,
+    ) -> IngestReport:
+        """Add the images in these files and folders, and skip those already there."""
+        listed = list_files([Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths)))
+        table = None if metadata is None else read_table(metadata)
+        with self._changing(progress) as db:
+            if table is not None:
+                check_columns(db, table, key=key, label=label, case=case)
+            report = ingest_files(db, listed, preset, progress)
+            report.metadata = relink(db)
+            if table is not None:
+                report.metadata = attach(db, table, key=key, label=label, case=case)
+        return report
+
+    def add_metadata(
+        self,
+        source: TableSource,
+        *,
+        key: str | None = None,
+        label: str | None = None,
+        case: str | None = None,
+    ) -> MetadataReport:
+        """Attach a clinical table. `label` names its diagnosis column, `case` its patient or lesion."""
+        with self._changing() as db:
+            return attach(db, source, key=key, label=label, case=case)
+
+    def search(
+        self,
+        query: Source,
+        k: int | None = None,
+        *,
+        metric: str | None = None,
+        weights: Weights | None = None,
+        radius: float | None = None,
+        where: str | None = None,
+        among: Iterable[int] | None = None,
+        same_case: bool = False,
+        per_case: int | None = None,
+        scan: bool = False,
+    ) -> Results:
+        """The k images nearest to a file, its bytes, an array, a PIL image or a cbir_id.
+
+        k is 10 unless there is a radius; then it is everything within the radius.
+        """
+        with self._using() as db:
+            version = db.version()
+            if where is not None:
+                matches = images.matching_ids(db, where)
+                among = matches if among is None else set(among).intersection(matches.tolist())
+        bitmap = None if among is None else pack(among)
+        asked = Query(
+            query, "auto" if k is None else k, radius, metric, weights, same_case, per_case, scan, bitmap
+        )
+        return Results(asked, self._extension.searcher.search(asked, version), self._using)
+
+    def define_metric(self, name: str, terms: Sequence[str], progress: Progress = silent) -> None:
+        """Name a weighted sum of terms, each FEATURE:DISTANCE[:WEIGHT], and index it."""
+        with self._changing(progress) as db, db.write():
+            save_metric(db, name, Metric(tuple(map(Term.parse, terms))))
+
+    def metrics(self) -> pa.Table:
+        with self._using() as db:
+            return list_metrics(db)
+
+    def info(self) -> dict[str, object]:
+        with self._using() as db:
+            return describe_collection(db)
+
+    def remove(self, where: str, *, dry_run: bool = False) -> RemovalReport:
+        """Take out the images for which an SQL condition holds."""
+        with self._using() if dry_run else self._changing() as db:
+            return remove_images(db, where, dry_run)

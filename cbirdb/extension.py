@@ -1,0 +1,123 @@
+"""Loading cbirdb's SQL functions into a DuckDB connection."""
+
+import os
+import secrets
+import threading
+import weakref
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from cbirdb.errors import CbirError, plain_errors
+from cbirdb.search.query import Query, pack
+from cbirdb.search.searcher import Searcher
+from cbirdb.sql import literal, script
+from cbirdb.sql_distances import FUNCTIONS, between_lists
+from cbirdb.store.database import Connection, Database
+from cbirdb.store.opening import open_database
+
+_OPTIONS = {field.name: field.default for field in fields(Query) if field.name not in ("image", "among")}
+_RESULT = "STRUCT(rank BIGINT, cbir_id BIGINT, distance DOUBLE, path VARCHAR)[]"
+
+
+class Extension:
+    """What one connection's functions share. It holds a cursor but never the connection, which it would
+    keep from closing."""
+
+    def __init__(self, db: Database) -> None:
+        self.namespace = db.namespace
+        self.searcher = Searcher(db)
+        self.lock = threading.RLock()  # held while cbirdb uses the connection
+        self.latest_statement = self.stopped_statement = -1
+
+    def search(
+        self, statement: int, version: int, image: Any, among: bytes | None, *options: Any
+    ) -> list[Any]:
+        # DuckDB looks for an interrupt only between batches of 2,048 rows.
+        self.latest_statement = statement
+        if statement == self.stopped_statement:
+            raise CbirError("the search was interrupted.")
+        found = self.searcher.search(Query(image, *options, among), version)  # type: ignore[call-arg]
+        ranks = range(1, len(found.ids) + 1)
+        return list(zip(ranks, found.ids.tolist(), found.distances.tolist(), found.paths, strict=True))
+
+
+_loaded: weakref.WeakKeyDictionary[Connection, Extension] = weakref.WeakKeyDictionary()
+
+
+def connect(
+    path: str | os.PathLike[str] = ":memory:", *, read_only: bool = False, create: bool = True
+) -> Connection:
+    """A plain DuckDB connection with the functions loaded."""
+    in_memory = path == ":memory:"
+    con = duckdb.connect() if in_memory else open_database(Path(path), read_only=read_only, create=create)
+    try:
+        return load(con)
+    except BaseException:
+        con.close()
+        raise
+
+
+def load(con: Connection) -> Connection:
+    """Give a connection the functions, and its current schema the tables if it lacks them."""
+    extension_of(con)
+    return con
+
+
+def extension_of(con: Connection) -> Extension:
+    with plain_errors():
+        db = Database(con)
+        db.prepare()
+        extension = _loaded.get(con)
+        if extension is None or extension.namespace != db.namespace:
+            extension = _loaded[con] = Extension(db)
+            _register(db, extension)
+    return extension
+
+
+def _packed(lists: pa.ChunkedArray) -> pa.Array:
+    return pa.array(
+        [pack(ids.values.drop_null().to_numpy() if ids.is_valid else []) for ids in lists], pa.binary()
+    )
+
+
+def _register(db: Database, extension: Extension) -> None:
+    # Functions are visible to the whole database but die with their connection, and calling a dead one
+    # crashes. So each connection has its own, behind temporary macros.
+    search, packer, distance = (
+        f"cbir_{job}_{secrets.token_hex(6)}" for job in ("search", "pack", "distance")
+    )
+    create: Any = db.con.create_function
+    # With side effects, or DuckDB would search once at PREPARE and return those rows ever after.
+    create(
+        search,
+        lambda *arguments: extension.search(*arguments),
+        None,
+        _RESULT,
+        null_handling="special",
+        side_effects=True,
+    )
+    create(packer, _packed, ["BIGINT[]"], "BLOB", type="arrow", null_handling="special")
+    create(distance, between_lists, ["VARCHAR", "DOUBLE[]", "DOUBLE[]"], "DOUBLE", type="arrow")
+
+    defaults = ", ".join(f"{name} := {_constant(default)}" for name, default in _OPTIONS.items())
+    names = {"search": search, "pack": packer, "namespace": db.namespace}
+    db.rows(script("macros").format(defaults=defaults, options=", ".join(_OPTIONS), **names))
+    for name in FUNCTIONS:
+        db.rows(
+            f"CREATE OR REPLACE TEMP MACRO {name}(p, q) AS {distance}('{name}', p::DOUBLE[], q::DOUBLE[])"
+        )
+
+
+def _constant(value: object) -> str:
+    return "NULL" if value is None else literal(value) if isinstance(value, str) else str(value)
+
+
+def interrupt(con: Connection) -> None:
+    """From another thread: stop the running statement, and the searches inside it."""
+    extension = _loaded[con]
+    extension.stopped_statement = extension.latest_statement
+    con.interrupt()

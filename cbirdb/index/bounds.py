@@ -1,0 +1,146 @@
+"""Ruling rows out by their lower bounds, before any of them is compared."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cbirdb.arrays import Array, Ids
+from cbirdb.distances import from_form, measure
+from cbirdb.index.cells import CELL, home_cell
+from cbirdb.index.layout import LEAD_AXES, Frames, Layout, coordinates, lead_weight
+from cbirdb.index.nearest import Goal, allowed, compare
+from cbirdb.index.simplex import AXES
+from cbirdb.intrinsics import prefetch
+from cbirdb.jit import kernel, simd_kernel
+
+# A first radius comes from this many rows round the query's own place, or more for a large k.
+PROBE_ROWS = 256
+# The rows that are bounded to guess what share of all rows would have to be compared.
+TRIAL_ROWS = 128
+
+
+class Position(NamedTuple):
+    """The query's coordinates in a layout."""
+
+    lead: Array
+    fine: Array
+    slack: Array  # for the query's rounding and the rows': for each term, then for the lead
+
+
+@kernel
+def locate(layout: Layout, goal: Goal) -> Position:
+    """Compare the query with the pivots."""
+    to_pivots = np.empty((1, len(goal.terms), len(layout.pivots)), np.float32)
+    for t in range(len(goal.terms)):
+        term = goal.terms[t]
+        first, last = term.offset, term.offset + term.width
+        for pivot in range(len(layout.pivots)):
+            to_pivots[0, t, pivot] = measure(
+                term.code, layout.pivots[pivot, first:last], goal.vector[first:last]
+            )
+    frames = Frames(layout.terms, layout.simplex, layout.lead_origin, layout.lead_axes)
+    lead, fine, slack = coordinates(frames, to_pivots)
+    for t in range(len(goal.terms)):
+        slack[t] += layout.terms[t].slack
+    slack[-1] += layout.lead_slack[0]
+    return Position(lead[0], fine[0], slack)
+
+
+@kernel
+def lead_radius(layout: Layout, goal: Goal, position: Position) -> float:
+    """The radius in lead coordinates that holds every image within the limit."""
+    limit, least = goal.limit[0], math.inf
+    for t in range(len(goal.terms)):
+        term, weight = layout.terms[t], goal.terms[t].weight
+        if term.lead_weight > 0:
+            if weight == 0 or limit == math.inf:
+                return math.inf
+            least = min(least, lead_weight(term.hilbert_form, weight, limit) / term.lead_weight)
+    return float(math.sqrt(limit / least) * (1 + 1e-5) + position.slack[-1])
+
+
+@simd_kernel
+def _within_lead(layout: Layout, position: Position, cells: Ids, radius: float) -> Ids:
+    lead, point, square = layout.lead, position.lead, np.float32(radius * radius)
+    rows, count = np.empty(len(cells) * CELL, np.int64), 0
+    for cell in cells:
+        for row in range(np.uint64(cell * CELL), np.uint64(min((cell + 1) * CELL, len(lead)))):
+            total = np.float32(0)
+            for axis in range(LEAD_AXES):
+                total += (lead[row, axis] - point[axis]) * (lead[row, axis] - point[axis])
+            rows[count] = row
+            count += total <= square
+    return rows[:count]
+
+
+@simd_kernel
+def _within_fine(layout: Layout, goal: Goal, position: Position, rows: Ids) -> tuple[Ids, Array]:
+    """The ids of the rows that are allowed and whose bound is within the limit, and each term's bound."""
+    fine, point, terms, limit = layout.fine, position.fine, layout.terms, goal.limit[0]
+    ids, bounds, count = np.empty(len(rows), np.int64), np.empty((len(rows), len(terms))), 0
+    for i in range(len(rows)):
+        if i + 8 < len(rows):
+            prefetch(fine.ctypes.data + rows[i + 8] * fine.strides[0], fine.strides[0])
+        row, total = rows[i], 0.0
+        for t in range(len(terms)):
+            term = terms[t]
+            if term.metric_form == term.hilbert_form:
+                square = np.float32(0)
+                for axis in range(AXES):
+                    gap = np.float32(np.int16(fine[row, t, axis] - point[t, axis]))
+                    square += gap * gap
+                steps = math.sqrt(square) * (1 - 1e-6)
+            else:
+                widest = np.int16(0)
+                for axis in range(AXES):
+                    widest = max(widest, np.int16(abs(np.int16(fine[row, t, axis] - point[t, axis]))))
+                steps = float(widest)
+            length = max(steps * term.step - position.slack[t], 0.0)
+            bounds[count, t] = goal.terms[t].weight * from_form(term.metric_form, length)
+            total += bounds[count, t]
+        if total <= limit and allowed(goal, layout.ids[row]):
+            ids[count] = layout.ids[row]
+            count += 1
+    return ids[:count], bounds[:count]
+
+
+@kernel
+def visit(
+    layout: Layout, goal: Goal, position: Position, cells: Ids, held: Ids, held_at: Array
+) -> tuple[Ids, Array, int]:
+    """`compare` for the rows of these cells that no bound rules out.
+
+    The cells come nearest first and go in growing rounds, so that the limit has fallen before most are read.
+    """
+    compared, done, size = 0, 0, 16
+    while done < len(cells):
+        rows = _within_lead(layout, position, cells[done : done + size], lead_radius(layout, goal, position))
+        ids, bounds = _within_fine(layout, goal, position, rows)
+        order = np.argsort(bounds.sum(axis=1), kind="mergesort")
+        held, held_at, count = compare(goal, ids[order], bounds[order], held, held_at)
+        compared, done, size = compared + count, done + size, min(size * 3, 1024)
+    return held, held_at, compared
+
+
+@kernel
+def home_cells(layout: Layout, goal: Goal, position: Position) -> tuple[int, int]:
+    """The range of cells round the query's own that holds enough allowed rows to give a first radius."""
+    cells = len(layout.centres)
+    first = last = home_cell(layout.cut_axes, layout.cut_values, position.lead)
+    home, rows = first, 0
+    while rows < max(PROBE_ROWS, 4 * goal.k) and last - first < cells:
+        if first == 0 or (last < cells and last - home <= home - first):
+            cell, last = last, last + 1
+        else:
+            cell = first = first - 1
+        for image in layout.ids[cell * CELL : (cell + 1) * CELL]:
+            rows += allowed(goal, image)
+    return first, last
+
+
+@kernel
+def surviving_share(layout: Layout, goal: Goal, position: Position) -> float:
+    """A guess at the share of all rows that would be compared if the limit fell no further."""
+    rows = np.arange(0, len(layout.ids), max(len(layout.ids) // TRIAL_ROWS, 1))
+    return len(_within_fine(layout, goal, position, rows)[0]) / len(rows)

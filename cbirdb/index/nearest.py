@@ -1,0 +1,152 @@
+"""Comparing images with a query, and keeping the nearest. Scans and pruned searches both end here."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cbirdb.arrays import Array, Ids
+from cbirdb.distances import measure
+from cbirdb.intrinsics import floats_at, prefetch
+from cbirdb.jit import kernel
+
+# A term as the kernels see it. Its matrix has a row for each cbir_id, and must outlive the record.
+TERM = np.dtype(
+    [
+        ("address", np.int64),
+        ("width", np.int64),
+        ("offset", np.int64),  # of its part of the query vector
+        ("code", np.int64),
+        ("weight", np.float64),
+    ]
+)
+# How far a float32 distance can be from the float64 one: relatively, and for each unit of weight.
+RELATIVE_ERROR, ABSOLUTE_ERROR = 2e-5, 4e-6
+
+
+class Goal(NamedTuple):
+    """What one search is after."""
+
+    terms: Array  # TERM records
+    vector: Array  # the query's features, end to end
+    k: int
+    per_case: int
+    cases: Array  # a number for each cbir_id
+    among: Array  # a bit for each cbir_id: the images that may be found
+    limit: Array  # one number, shared by threads: no result is further away, rounding included
+
+
+@kernel
+def allowed(goal: Goal, image: int) -> bool:
+    return bool(goal.among[image >> 3] >> (image & 7) & 1)
+
+
+@kernel
+def leave_out_case(among: Array, first: int, next_in_case: Array) -> None:
+    """Clear the bits of one case's images."""
+    while first >= 0:
+        among[first >> 3] &= ~(1 << (first & 7))
+        first = next_in_case[first]
+
+
+@kernel
+def with_rounding(terms: Array, distance: float) -> float:
+    """A limit that loses nothing, though both the distance and those compared with it are float32."""
+    weights = 0.0
+    for term in terms:
+        weights += term.weight
+    return distance * (1 + 2 * RELATIVE_ERROR) + 2 * ABSOLUTE_ERROR * weights
+
+
+@kernel
+def _first_k(goal: Goal, ids: Ids, distances: Array) -> Ids:
+    """The positions of the k nearest, with at most `per_case` from one case. Ties keep their order."""
+    order = np.argsort(distances, kind="mergesort")
+    if goal.per_case >= goal.k:
+        return order[: goal.k]
+    cases = np.empty(len(order))
+    for rank, position in enumerate(order):
+        cases[rank] = goal.cases[ids[position]]
+    by_case = np.argsort(cases, kind="mergesort")
+    for i in range(goal.per_case, len(order)):
+        if cases[by_case[i]] == cases[by_case[i - goal.per_case]]:
+            order[by_case[i]] = -1
+    return order[order >= 0][: goal.k]
+
+
+@kernel
+def _tighten(goal: Goal, ids: Ids, distances: Array) -> int:
+    """Lower the limit to the k-th distance, and move what is within it to the front. Returns how many."""
+    best = _first_k(goal, ids, distances)
+    if len(best) == goal.k:
+        goal.limit[0] = min(goal.limit[0], with_rounding(goal.terms, distances[best[-1]]))
+    kept = 0
+    for i in range(len(ids)):
+        if distances[i] <= goal.limit[0]:
+            ids[kept], distances[kept] = ids[i], distances[i]
+            kept += 1
+    return kept
+
+
+@kernel
+def compare(goal: Goal, ids: Ids, bounds: Array, held: Ids, held_at: Array) -> tuple[Ids, Array, int]:
+    """Add to the images held those that may be among the nearest. Also returns how many were compared.
+
+    `bounds` has no rows in a scan. Otherwise it has each term's lower bound for each image, ordered by their
+    sum, and comparing stops when that passes the limit.
+    """
+    terms, count, bounded = goal.terms, len(held), len(bounds) > 0
+    found, found_at = np.empty(count + len(ids), np.int64), np.empty(count + len(ids))
+    for i in range(count):
+        found[i], found_at[i] = held[i], held_at[i]
+    compared, review = 0, max(goal.k, count + 1)
+    for i in range(len(ids)):
+        total = 0.0
+        if bounded:
+            for t in range(len(terms)):
+                total += bounds[i, t]
+            if total > goal.limit[0]:
+                break
+            if i + 1 < len(ids):
+                prefetch(terms[0].address + ids[i + 1] * terms[0].width * 4, terms[0].width * 4)
+        elif not allowed(goal, ids[i]):
+            continue
+        compared += 1
+        for t in range(len(terms)):
+            term = terms[t]
+            if term.weight > 0:
+                stored = floats_at(term.address + ids[i] * term.width * 4, term.width)
+                asked = floats_at(goal.vector.ctypes.data + term.offset * 4, term.width)
+                total += term.weight * measure(term.code, stored, asked) - (bounds[i, t] if bounded else 0.0)
+                if total > goal.limit[0]:
+                    break
+        if total <= goal.limit[0]:
+            found[count], found_at[count] = ids[i], total
+            count += 1
+            if count >= review:
+                count = _tighten(goal, found[:count], found_at[:count])
+                review = max(goal.k, count + count // 4 + 1)
+    count = _tighten(goal, found[:count], found_at[:count])
+    return found[:count], found_at[:count], compared
+
+
+@kernel
+def term_distances(terms: Array, vector: Array, ids: Ids) -> Array:
+    """Each weighted term's distance from the query to each image, in float64."""
+    distances = np.zeros((len(ids), len(terms)))
+    for t in range(len(terms)):
+        term = terms[t]
+        if term.weight > 0:
+            asked = vector[term.offset : term.offset + term.width].astype(np.float64)
+            for i in range(len(ids)):
+                stored = floats_at(term.address + ids[i] * term.width * 4, term.width).astype(np.float64)
+                distances[i, t] = term.weight * measure(term.code, stored, asked)
+    return distances
+
+
+def confirm(goal: Goal, held: Ids, radius: float) -> tuple[Ids, Array]:
+    """The result among the images held: by float64 distance, then by id."""
+    ids = np.unique(held)
+    distances = term_distances(goal.terms, goal.vector, ids).sum(axis=1)
+    best = _first_k(goal, ids, distances)
+    best = best[distances[best] <= radius]
+    return ids[best], distances[best]

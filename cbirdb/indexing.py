@@ -1,0 +1,51 @@
+"""Keeping every term's pivot distances current. Search stays exact meanwhile: it scans what has none."""
+
+from functools import partial
+
+import numpy as np
+
+from cbirdb.arrays import Array, Ids
+from cbirdb.distances import crossed, distance_for
+from cbirdb.index.pivots import choose_pivots
+from cbirdb.progress import Progress
+from cbirdb.store import terms, vectors
+from cbirdb.store.database import Database
+from cbirdb.store.metrics import Metrics
+from cbirdb.threads import streamed
+
+SMALLEST_INDEXED = 256  # images
+REFIT_GROWTH = 4
+CANDIDATE_PIVOTS = 2048
+
+
+def update_index(db: Database, progress: Progress) -> None:
+    wanted = {(term.feature, term.distance) for metric in Metrics(db).values() for term in metric.terms}
+    stored, features = terms.stored_pivots(db), vectors.stored_features(db)
+    for term in stored.keys() - wanted:
+        with db.write():
+            terms.drop_term(db, term)
+    for done, term in enumerate(sorted(wanted)):
+        ids = vectors.described_ids(db, term[0])
+        if len(ids) >= SMALLEST_INDEXED:
+            _update_term(db, term, distance_for(term[1], features[term[0]].kind).code, ids, stored.get(term))
+            progress("indexing", done + 1, len(wanted))
+
+
+def _update_term(db: Database, term: terms.TermKey, code: int, ids: Ids, pivots: terms.Pivots | None) -> None:
+    if pivots is None or len(ids) >= REFIT_GROWTH * pivots.chosen_from:
+        sample = np.random.default_rng(0).choice(ids, min(CANDIDATE_PIVOTS, len(ids)), replace=False)
+        pivots = terms.Pivots(
+            sample[choose_pivots(code, vectors.read_vectors(db, term[0], sample))], len(ids)
+        )
+        with db.write():
+            terms.create_term(db, term, pivots)
+    missing = np.setdiff1d(ids, terms.measured_ids(db, term), assume_unique=True)
+    if len(missing):
+        measure = partial(_to_pivots, code, vectors.read_vectors(db, term[0], pivots.ids))
+        with db.write():
+            for batch, distances in streamed(measure, vectors.vector_batches(db, term[0], missing), 1):
+                terms.add_distances(db, term, batch, distances)
+
+
+def _to_pivots(code: int, pivots: Array, batch: tuple[Ids, Array]) -> tuple[Ids, Array]:
+    return batch[0], crossed(code, batch[1], pivots).astype(np.float32)

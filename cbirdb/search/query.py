@@ -1,0 +1,80 @@
+"""The one record that carries a search, from SQL, Python, the command line or the page."""
+
+import math
+import numbers
+import os
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from cbirdb.arrays import Array
+from cbirdb.errors import CbirError
+from cbirdb.metric import Weights
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+Source: TypeAlias = "int | str | os.PathLike[str] | bytes | Array | Image.Image"
+
+DEFAULT_K = 10
+EVERYTHING = 2**62
+_HIGHEST_ID = 2**32  # so that a stray number cannot ask for a huge bitmap
+
+
+def pack(ids: Any) -> bytes:
+    """Ids as a bitmap: bit `id % 8` of byte `id // 8`."""
+    ids = np.asarray(ids if hasattr(ids, "__array__") else list(ids))
+    if ids.size and ids.dtype.kind not in "iu":
+        raise CbirError("among must be a list of cbir_ids, which are whole numbers.")
+    ids = ids[(ids > 0) & (ids < _HIGHEST_ID)].astype(np.int64)
+    present = np.zeros(ids.max(initial=0) + 1, bool)
+    present[ids] = True
+    return np.packbits(present, bitorder="little").tobytes()
+
+
+def is_whole(value: object) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def _check_whole(name: str, value: Any, least: int) -> None:
+    if not is_whole(value) or value < least:
+        shown = "NULL" if value is None else value
+        raise CbirError(f"{name} must be a whole number from {least} up, never negative, but it is {shown}.")
+
+
+@dataclass(frozen=True)
+class Query:
+    image: Source
+    k: int | str = "auto"  # ten, or with a radius everything within it
+    radius: float | None = None
+    metric: str | None = None
+    weights: Weights | None = None
+    same_case: bool = False
+    per_case: int | None = None
+    scan: bool = False
+    among: bytes | None = None  # from `pack`
+
+    def __post_init__(self) -> None:
+        if self.k != "auto":
+            _check_whole("k", self.k, 0)
+        if self.per_case is not None:
+            _check_whole("per_case", self.per_case, 1)
+        if self.radius is not None and not (
+            isinstance(self.radius, float | int | np.number | Decimal) and self.radius >= 0
+        ):
+            raise CbirError(f"radius must be a number that is not negative, but it is {self.radius}.")
+        for name in ("same_case", "scan"):
+            if getattr(self, name) not in (True, False, None):
+                raise CbirError(f"{name} must be true or false, but it is {getattr(self, name)!r}.")
+
+    @property
+    def count(self) -> int:
+        if isinstance(self.k, str):
+            return DEFAULT_K if self.radius is None else EVERYTHING
+        return min(int(self.k), EVERYTHING)
+
+    @property
+    def reach(self) -> float:
+        return math.inf if self.radius is None else float(self.radius)

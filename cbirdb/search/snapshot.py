@@ -1,0 +1,96 @@
+"""One version of a collection, as search needs it. Each part is loaded when it is first asked for."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import pyarrow as pa
+
+from cbirdb.arrays import Ids
+from cbirdb.errors import VersionError
+from cbirdb.metric import Term
+from cbirdb.search.space import Column, Space
+from cbirdb.store.cache import Bundle, Cache
+from cbirdb.store.database import Database
+from cbirdb.store.metrics import Metrics
+from cbirdb.store.vectors import stored_features
+
+# One for the process: connections to the same file share its cache folder.
+_loading = threading.RLock()
+
+
+class Snapshot:
+    def __init__(self, db: Database, version: int) -> None:
+        """`db` is a cursor that nothing else uses, so it sees what is committed."""
+        self.version, self._db = version, db
+        self.cache = Cache(db)
+        self._columns: dict[str, Column] = {}
+        self._spaces: dict[Sequence[Term], Space] = {}
+        with self.reading():
+            self.metrics = Metrics(db)
+            self.features = stored_features(db)
+            self.side: int = db.setting("working_side")
+            held = self.cache.load("images")
+            if not held or held["version"][0] != version:
+                held = self.cache.save("images", self._list_images())
+        self.cases, self.next_in_case = held["cases"], held["next_in_case"]
+        self._path_ends, self._path_bytes = held["path_ends"], held["path_bytes"].data
+
+    @contextmanager
+    def reading(self) -> Iterator[Database]:
+        """The tables, as long as they are still at this version."""
+        with _loading, self._db.transaction():
+            if self._db.version() != self.version:
+                raise VersionError
+            yield self._db
+
+    def _list_images(self) -> Bundle:
+        # An image without a case is a case of its own. Each case is numbered by its first image.
+        rows = self._db.arrow(
+            "SELECT coalesce(first_id, cbir_id, -1)::INTEGER AS number, coalesce(path, '') AS path "
+            "FROM range(?) slots (slot) LEFT JOIN cbir_images ON cbir_id = slot "
+            "LEFT JOIN (SELECT cbir_case, min(cbir_id) AS first_id FROM cbir_cases GROUP BY ALL) USING (cbir_case) "
+            "ORDER BY slot",
+            [self._db.value("SELECT next_id FROM cbir_state")],
+        )
+        _, ends, text = rows["path"].cast(pa.large_string()).combine_chunks().buffers()
+        cases = rows["number"].to_numpy()
+        order = np.argsort(cases, kind="stable")
+        next_in_case = np.full(len(cases), -1, np.int32)
+        next_in_case[order[:-1]] = np.where(np.diff(cases[order]) == 0, order[1:], -1)
+        return {
+            "version": np.array([self.version]),
+            "cases": cases,
+            "next_in_case": next_in_case,
+            "path_ends": np.frombuffer(ends, np.int64),
+            "path_bytes": np.frombuffer(text, np.uint8),
+        }
+
+    def paths(self, ids: Ids) -> list[str]:
+        spans = zip(self._path_ends[ids].tolist(), self._path_ends[ids + 1].tolist(), strict=True)
+        return [str(self._path_bytes[start:end], "utf-8") for start, end in spans]
+
+    def column(self, name: str) -> Column:
+        if name not in self._columns:
+            with self.reading():
+                feature = self.features[name]
+                self._columns[name] = Column(feature, *self.cache.matrix(feature, self.version))
+        return self._columns[name]
+
+    def space(self, terms: Sequence[Term]) -> Space:
+        if (space := self._spaces.get(terms)) is None:
+            with self.reading() as db:
+                if (space := self._spaces.get(terms)) is None:
+                    space = Space(terms, {term.feature: self.column(term.feature) for term in terms})
+                    space.attach_index(db, self.cache)
+                    self._spaces[terms] = space
+        return space
+
+    def fill_cache(self) -> None:
+        """Build now what the first search would otherwise wait for, and drop what no metric needs."""
+        if self._db.path is not None:
+            with _loading:
+                for metric in self.metrics.values():
+                    self.space(metric.terms)
+                self.cache.keep_only(self.cache.used)

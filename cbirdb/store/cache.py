@@ -1,0 +1,147 @@
+"""Memory-mapped copies of what search reads, in a folder beside the database.
+
+Everything here is derived from the tables and checked against them before use, so the folder can be deleted
+at any time. Where it cannot be written, the copies live in memory. Bytes that a reader may have mapped are
+never changed: a file is appended to, or replaced whole.
+"""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from cbirdb.arrays import Array, Ids
+from cbirdb.store import vectors
+from cbirdb.store.database import Database
+from cbirdb.store.vectors import StoredFeature
+
+Bundle = dict[str, Array]
+_ALIGNMENT = 64
+
+
+def short_hash(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def frozen(array: Array) -> Array:
+    """Read-only and contiguous, as a mapped array is, so that Numba compiles one version of each kernel."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+class Cache:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._root = db.path.with_name(f"{db.path.name}.cbir-cache") if db.path else None
+        self.used: set[str] = set()
+
+    def _path(self, name: str) -> Path:
+        if self._root is None:
+            raise OSError("a database in memory has no folder")
+        self.used.add(name)
+        return self._root / short_hash(self._db.schema) / name
+
+    @contextmanager
+    def _replacing(self, name: str) -> Iterator[IO[bytes]]:
+        path = self._path(name)
+        path.parent.parent.mkdir(mode=0o700, exist_ok=True)
+        path.parent.mkdir(exist_ok=True)
+        handle, draft = tempfile.mkstemp(dir=path.parent)
+        try:
+            with os.fdopen(handle, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(handle)
+            Path(draft).replace(path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+
+    def load(self, name: str) -> Bundle | None:
+        """The arrays saved under this name, mapped; None if they are absent or cut short."""
+        try:
+            with self._path(name).open("rb") as file:
+                whole, bundle = np.asarray(np.memmap(file, np.uint8, "r")), {}
+                file.seek(0)
+                for key in np.lib.format.read_array(file):
+                    file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR)
+                    np.lib.format.read_magic(file)
+                    shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+                    bundle[str(key)] = np.ndarray(shape, dtype, whole, file.tell())
+                    file.seek(bundle[key].nbytes, os.SEEK_CUR)
+                return bundle
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def save(self, name: str, bundle: Mapping[str, Array]) -> Bundle:
+        """Keep the arrays as .npy records, end to end. Returns them as `load` would."""
+        with suppress(OSError):
+            with self._replacing(name) as file:
+                for array in (np.array(list(bundle)), *bundle.values()):
+                    file.write(bytes(-file.tell() % _ALIGNMENT))
+                    np.lib.format.write_array(file, np.ascontiguousarray(array), (1, 0), allow_pickle=False)
+            if mapped := self.load(name):
+                return mapped
+        return {key: frozen(array) for key, array in bundle.items()}
+
+    def matrix(self, feature: StoredFeature, version: int) -> tuple[Array, Ids]:
+        """The feature's vectors and stamps, each with a row for every cbir_id."""
+        name = f"{feature.name}-{feature.size}"
+        with suppress(OSError, ValueError):
+            held = self.load(f"{name}.stamps")
+            if held and held["version"][0] == version:
+                return self._mapped(name, feature, held["stamps"]), held["stamps"]
+        stamps = frozen(vectors.read_stamps(self._db, feature.name))
+        try:
+            self._bring_up(name, feature, stamps)
+            self.save(f"{name}.stamps", {"version": np.array([version]), "stamps": stamps})
+            return self._mapped(name, feature, stamps), stamps
+        except OSError:
+            matrix = np.zeros((len(stamps), feature.size), np.float32)
+            for ids, rows in vectors.vector_batches(self._db, feature.name, np.flatnonzero(stamps)):
+                matrix[ids] = rows
+            return frozen(matrix), stamps
+
+    def _mapped(self, name: str, feature: StoredFeature, stamps: Ids) -> Array:
+        shape = (len(stamps), feature.size)
+        return np.asarray(np.memmap(self._path(f"{name}.vectors"), np.float32, "r", shape=shape))
+
+    def _bring_up(self, name: str, feature: StoredFeature, stamps: Ids) -> None:
+        path, held = self._path(f"{name}.vectors"), self.load(f"{name}.stamps")
+        old = held["stamps"] if held else stamps[:0]
+        intact = held and path.exists() and path.stat().st_size >= len(old) * feature.size * 4
+        if intact and len(old) <= len(stamps) and ((old == 0) | (old == stamps[: len(old)])).all():
+            with path.open("r+b") as file:
+                self._write_rows(file, feature, stamps, np.pad(old, (0, len(stamps) - len(old))))
+                file.flush()
+                os.fsync(file.fileno())
+        else:
+            self._path(f"{name}.stamps").unlink(missing_ok=True)
+            with self._replacing(f"{name}.vectors") as draft:
+                self._write_rows(draft, feature, stamps, np.zeros_like(stamps))
+
+    def _write_rows(self, file: IO[bytes], feature: StoredFeature, stamps: Ids, old: Ids) -> None:
+        row_bytes = feature.size * 4
+        if file.seek(0, os.SEEK_END) < len(stamps) * row_bytes:
+            file.truncate(len(stamps) * row_bytes)
+        for ids, rows in vectors.vector_batches(self._db, feature.name, np.flatnonzero(stamps != old)):
+            starts = np.flatnonzero(np.diff(ids, prepend=-2) > 1)
+            for start, run in zip(starts, np.split(rows, starts[1:]), strict=True):
+                file.seek(int(ids[start]) * row_bytes)
+                file.write(run.data)
+
+    def keep_only(self, names: Collection[str]) -> None:
+        with suppress(OSError):
+            for path in self._path("").iterdir():
+                if path.name not in names:
+                    path.unlink()
+
+    def erase(self) -> None:
+        if self._root is not None and self._root.exists():
+            shutil.rmtree(self._root)

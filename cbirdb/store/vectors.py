@@ -1,0 +1,69 @@
+"""The feature tables: one for each feature, with a row for each image."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from cbirdb.arrays import Array, Ids
+from cbirdb.sql import identifier
+from cbirdb.store.database import Database
+from cbirdb.store.matrices import as_column, read_batches, read_ids
+
+
+@dataclass(frozen=True)
+class StoredFeature:
+    name: str
+    kind: str
+    size: int
+    fingerprint: str
+    settings: Mapping[str, Any]
+
+
+def feature_table(name: str) -> str:
+    return f"cbir_feature_{name}"
+
+
+def stored_features(db: Database) -> dict[str, StoredFeature]:
+    rows = db.rows("SELECT name, kind, size, fingerprint, settings FROM cbir_features")
+    return {row[0]: StoredFeature(*row[:4], json.loads(row[4])) for row in rows}  # type: ignore[call-arg]
+
+
+def create_feature(db: Database, feature: StoredFeature) -> None:
+    # The stamp names the write that made the row. The cache holds stamps to tell which rows it has.
+    db.rows(
+        f"CREATE TABLE {identifier(feature_table(feature.name))} "
+        f"(cbir_id BIGINT NOT NULL, vector FLOAT[{feature.size}] NOT NULL, stamp BIGINT NOT NULL)"
+    )
+    row = [feature.name, feature.kind, feature.size, feature.fingerprint, json.dumps(dict(feature.settings))]
+    db.rows("INSERT INTO cbir_features VALUES (?, ?, ?, ?, ?)", row)
+
+
+def add_vectors(db: Database, name: str, ids: Ids, vectors: Array) -> None:
+    columns = {"cbir_id": ids, "vector": as_column(vectors), "stamp": np.full(len(ids), db.version())}
+    db.insert(feature_table(name), pa.table(columns))
+
+
+def described_ids(db: Database, name: str) -> Ids:
+    return read_ids(db, f"SELECT cbir_id FROM {identifier(feature_table(name))}")
+
+
+def vector_batches(db: Database, name: str, ids: Ids) -> Iterator[tuple[Ids, Array]]:
+    return read_batches(db, feature_table(name), "vector", ids)
+
+
+def read_vectors(db: Database, name: str, ids: Ids) -> Array:
+    """A row for each of these ids, in their order."""
+    distinct, places = np.unique(ids, return_inverse=True)
+    return np.concatenate([vectors for _, vectors in vector_batches(db, name, distinct)])[places]
+
+
+def read_stamps(db: Database, name: str) -> Ids:
+    """The stamp at each cbir_id, and 0 where there is no row."""
+    rows = db.con.execute(f"SELECT cbir_id, stamp FROM {identifier(feature_table(name))}").fetchnumpy()
+    stamps = np.zeros(db.value("SELECT next_id FROM cbir_state"), np.int64)
+    stamps[rows["cbir_id"]] = rows["stamp"]
+    return stamps
