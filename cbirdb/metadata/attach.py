@@ -8,7 +8,7 @@ from cbirdb.metadata import sources as stored
 from cbirdb.metadata.keys import decide_key
 from cbirdb.metadata.links import link
 from cbirdb.metadata.merge import CASE_SETTING, LABEL_SETTING, all_columns, rebuild
-from cbirdb.metadata.report import SEVERAL_IMAGES, SEVERAL_ROWS, MetadataReport, clash, summarise
+from cbirdb.metadata.report import SEVERAL_IMAGES, SEVERAL_ROWS, MetadataReport, clash, summarise, text_notes
 from cbirdb.metadata.sources import COLUMN, IMAGE, Source
 from cbirdb.metadata.table import TableSource, find_column, read_table, title
 from cbirdb.sql import script
@@ -64,7 +64,7 @@ def attach(
         else:
             new.key = key
             problems = _attach_new(db, table, new, sources)
-        return summarise(db, [same or new], problems)
+        return summarise(db, [same or new], problems + text_notes(db, same or new))
 
 
 def relink(db: Database) -> MetadataReport | None:
@@ -119,13 +119,24 @@ def _attach_again(
 
 def _match(db: Database, sources: list[Source]) -> list[str]:
     """Rebuild everything that derives from the stored rows, and say which tables still lack a key."""
-    # Twice, because a table of patients may have come before the one that names each image's patient.
-    for _ in range(2):
+    # One table may reach the images only through another, whichever of them came first.
+    linked: list[Source] = []
+    while True:
         problems = [decide_key(db, source, sources) for source in sources if not source.matches]
-    for matches in (IMAGE, COLUMN):
-        for source in sources:
-            if source.matches == matches:
-                link(db, source, sources)
+        known = all_columns(linked)
+        ready = [
+            source
+            for source in sources
+            if source not in linked
+            and (
+                source.matches == IMAGE or (source.matches == COLUMN and find_column(source.key or "", known))
+            )
+        ]
+        if not ready:
+            break
+        for source in ready:
+            link(db, source, [other for other in sources if other in linked])
+        linked += ready
     stored.save(db, sources)
     rebuild(db, sources)
     return list(filter(None, problems))

@@ -32,7 +32,7 @@ def read_csv(path: Path) -> pa.Table:
     with path.open(encoding="utf-8-sig", newline="") as file:
         head = list(islice(file, HEAD_LINES))
     delimiter = max(DELIMITERS, key=lambda candidate: _regularity(head, candidate))
-    lines_read, header = _header(head, delimiter, path)
+    rows_read, header = _header(head, delimiter, path)
     with duckdb.connect() as con:
         # Nothing is left to the sniffer: it drops rows that it takes for comments or for a preamble.
         cells = con.sql(
@@ -41,7 +41,7 @@ def read_csv(path: Path) -> pa.Table:
             params=[
                 glob.escape(str(path)),
                 delimiter,
-                lines_read,
+                rows_read,
                 {str(i): "VARCHAR" for i in range(len(header))},
             ],
         ).to_arrow_table()
@@ -63,14 +63,13 @@ def _regularity(head: list[str], delimiter: str) -> tuple[int, int]:
 
 
 def _header(head: list[str], delimiter: str, path: Path) -> tuple[int, list[str]]:
-    """The number of lines up to and with the header, and its names. A title fills few of the cells."""
+    """The number of rows up to and with the header, and its names. A title fills few of the cells."""
     most = max(map(_filled, csv.reader(head, delimiter=delimiter)), default=0)
     _, width = _regularity(head, delimiter)
-    reader = csv.reader(head, delimiter=delimiter)
-    for row in reader:
+    for number, row in enumerate(csv.reader(head, delimiter=delimiter), 1):
         unnamed_index = bool(row) and not row[0]
         if _filled(row) and 2 * (_filled(row) + unnamed_index) > min(most, width):
-            return reader.line_num, row
+            return number, row
     raise CbirError(f"{path.name} is empty: it needs a line of column names, then a line for each image.")
 
 

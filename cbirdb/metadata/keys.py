@@ -74,9 +74,8 @@ def _matching_values(db: Database, source: Source, columns: list[str]) -> dict[s
 def _agree(db: Database, source: Source, columns: list[str]) -> bool:
     """Whether the columns all tie the same rows to the same images, as a name and its stem do."""
     queries = (links(db, replace(source, key=column, matches=IMAGE), []) for column in columns)
-    return (
-        len({db.value(f"SELECT bit_xor(hash(cbir_row, cbir_id)) FROM ({query})") for query in queries}) == 1
-    )
+    digest = "bit_xor(md5_number(cbir_row || ' ' || cbir_id))"
+    return len({db.value(f"SELECT {digest} FROM ({query})") for query in queries}) == 1
 
 
 def _no_match(db: Database, source: Source) -> str | None:

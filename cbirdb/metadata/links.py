@@ -17,25 +17,24 @@ def name_fits(keys: str) -> str:
     return script("metadata_names").format(keys=keys, extension=EXTENSION)
 
 
-def links(db: Database, source: Source, sources: list[Source]) -> str:
-    """A query for the (cbir_row, cbir_id, clash) of a source whose key is decided."""
+def links(db: Database, source: Source, linked: list[Source]) -> str:
+    """A query for the (cbir_row, cbir_id, clash) of a source whose key is decided, given those `linked`."""
     assert source.key
     keys = f"SELECT cbir_row, {source.key_text} AS given FROM {source.table}"
     if source.matches == IMAGE:
         fits = script("metadata_by_image").format(fits=name_fits(keys), source=source.number)
     else:
-        others = [other for other in sources if other is not source]
         fits = (
             f"SELECT cbir_row, cbir_id, NULL::VARCHAR AS path, NULL::VARCHAR AS clash FROM ({keys}) k "
-            f"JOIN ({merged(db, others, [source.key])}) m "
+            f"JOIN ({merged(db, linked, [source.key])}) m "
             f"ON lower(k.given) = lower({as_text('m.' + identifier(source.key))})"
         )
     values = ", ".join(["0", *(identifier(column) for column in source.columns if column != source.key)])
     return script("metadata_links").format(fits=fits, table=source.table, values=values)
 
 
-def link(db: Database, source: Source, sources: list[Source]) -> None:
+def link(db: Database, source: Source, linked: list[Source]) -> None:
     # Read first, because the query looks at the links that it replaces.
-    found = db.arrow(f"SELECT {source.number} AS source, * FROM ({links(db, source, sources)})")
+    found = db.arrow(f"SELECT {source.number} AS source, * FROM ({links(db, source, linked)})")
     db.rows("DELETE FROM cbir_metadata_links WHERE source = ?", [source.number])
     db.insert("cbir_metadata_links", found)

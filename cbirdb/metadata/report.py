@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 
+from cbirdb.metadata.merge import column_type
 from cbirdb.metadata.sources import Source
 from cbirdb.metadata.table import RENAMED_PREFIX, stored_name
+from cbirdb.sql import identifier
 from cbirdb.store.database import Database
 
 EXAMPLES = 3
+NUMBER_OR_DATE = r"-?\d[\d., ]*|\d{1,4}[-/ ](\d\d?|[A-Za-z]{3})[-/ ]\d{1,4}"
 # The values of cbir_metadata_links.clash.
 SEVERAL_IMAGES, SEVERAL_ROWS, COPIES = "several images", "several rows", "copies"
 ADVICE = {
@@ -24,7 +27,7 @@ class MetadataReport:
     unmatched_images: int
     row_examples: tuple[str, ...] = ()  # keys
     image_examples: tuple[str, ...] = ()  # paths
-    problems: tuple[str, ...] = ()  # clashes, and tables that have no key
+    problems: tuple[str, ...] = ()  # clashes, tables that have no key, and numbers kept as text
     renamed: tuple[str, ...] = ()  # columns, by their names in cbir_metadata
 
     def __str__(self) -> str:
@@ -92,6 +95,25 @@ def clash(db: Database, source: Source, kind: str) -> str | None:
     else:
         what = f"rows {_few(rows)} ({source.key} {_few(keys)}) differ, and fit the same image ({_few(paths)})"
     return f"{source.title} has a clash in {_count(count, 'row')}: {what}.\n  {ADVICE[kind]}"
+
+
+def text_notes(db: Database, source: Source) -> list[str]:
+    """Name the columns that look like numbers or dates, but will compare as text."""
+    notes = []
+    for column in source.columns:
+        if column != source.key and column_type(db, source.table, column) == "VARCHAR":
+            name = identifier(column)
+            odd = db.value(
+                f"SELECT min({name}) FILTER (try_cast({name} AS DOUBLE) IS NULL) FROM {source.table} "
+                f"HAVING avg(regexp_full_match({name}, ?)::INTEGER) > 0.5",
+                [NUMBER_OR_DATE],
+            )
+            if odd:
+                notes.append(
+                    f"The column {column} is kept as text, because of values such as {odd!r}: "
+                    "to compare by size, write numbers as 1234.5 and dates as 2024-12-31."
+                )
+    return notes
 
 
 def _was_renamed(column: str) -> bool:

@@ -18,6 +18,7 @@ TableSource = Any  # a path, a pandas DataFrame or an Arrow table
 RESERVED = ("path", "rank", "distance", "query")
 RENAMED_PREFIX = "metadata_"
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+UNNAMED_INDEX = "__index_level_0__"
 TITLE = b"cbirdb.title"
 
 
@@ -70,6 +71,8 @@ def _read_file(path: Path) -> pa.Table:
 def _cause(error: Exception) -> str:
     if isinstance(error, UnicodeDecodeError) or "Invalid unicode" in str(error):
         return "it is not UTF-8 text. Save it as 'CSV UTF-8'."
+    if "invalid state" in str(error):
+        return "it has mixed line endings or a stray quote. Open it in a spreadsheet and save it again."
     # DuckDB goes on to suggest options that a user of cbirdb cannot set.
     cause = str(error).removeprefix("Invalid Input Error: ").split("Possible ")[0]
     return "; ".join(filter(None, cause.splitlines())).rstrip(".") + ". Correct the file and try again."
@@ -77,13 +80,16 @@ def _cause(error: Exception) -> str:
 
 def _from_memory(source: TableSource) -> pa.Table:
     try:
-        # Arrow keeps a DataFrame's index as a column, unless it only counts the rows.
-        return pa.table(source)
+        table = pa.table(source)
     except (TypeError, ValueError, pa.ArrowException) as error:
         raise CbirError(
             f"The metadata cannot be read as a table ({error}): give a path, a DataFrame or an Arrow table, "
             "with values of one type in each column."
         ) from error
+    # Arrow keeps a DataFrame's index as a column. Unnamed numbers only count the rows.
+    if UNNAMED_INDEX in table.column_names and pa.types.is_integer(table[UNNAMED_INDEX].type):
+        return table.drop_columns(UNNAMED_INDEX)
+    return table
 
 
 def _named(table: pa.Table, name: str) -> pa.Table:

@@ -1,0 +1,94 @@
+import datetime
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from cbirdb.errors import CbirError
+from cbirdb.metadata.attach import read_table
+
+CLEAN = "id,sex,size,seen\n007,F,1.5,2024-02-01\n010,F,12.25,\n"
+ROWS = [
+    {"id": "007", "sex": "F", "size": 1.5, "seen": datetime.date(2024, 2, 1)},
+    {"id": "010", "sex": "F", "size": 12.25, "seen": None},
+]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="cases [1].csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(tmp_path / name).to_pylist()
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        "Cases, by date\n\n" + CLEAN,
+        "\ufeffExported:,today,,\n,,,\n" + CLEAN,
+        '"A title\non two lines",,,\n' + CLEAN,
+        CLEAN.replace("\n", "\n\n,,,\n"),
+        CLEAN.replace("\n", ",,\n"),
+        ("\n\nCases\n\n\n" + CLEAN).replace("\n", "\r\n"),
+        "\ufeff\n" + CLEAN,
+        '\ufeff"id"' + CLEAN[2:],
+    ],
+)
+def test_a_csv_reads_the_same_however_it_was_saved(read, text):
+    assert read(text) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1", "NA"], [1, None]),
+        (["NA", "EU"], ["NA", "EU"]),
+        (["12345678901234567890", "1"], ["12345678901234567890", "1"]),
+        (["1E5", "2E3"], ["1E5", "2E3"]),
+        (["#1", "#2"], ["#1", "#2"]),
+        (["True", "false"], [True, False]),
+        (["01/02/2024", "03/04/2024"], ["01/02/2024", "03/04/2024"]),
+        (['"1,234"', "12"], ["1,234", "12"]),
+        (["1"] * 30_000 + ["02"], ["1"] * 30_000 + ["02"]),
+    ],
+)
+def test_a_column_is_converted_only_when_every_value_is_plain(read, cells, values):
+    assert [row["value"] for row in read("id,value\n" + "".join(f"a,{cell}\n" for cell in cells))] == values
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "cause"),
+    [
+        ("", "a.csv", "is empty"),
+        ("id,dx\n", "a.csv", "has no rows"),
+        ("id,dx,DX\na,b,c\n", "a.csv", "two columns named 'DX'"),
+        ("id,dx\na,b\nc,d,e\nf,g\n", "a.csv", "Line: 3"),
+        ("id,dx\na,nævus\n".encode("latin-1"), "a.csv", "not UTF-8"),
+        (b"PK", "a.xlsx", "save the sheet as"),
+        ("id,dx\n", "a.parquet", "cannot be read"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(read, content, name, cause):
+    with pytest.raises(CbirError, match=f"{name}.*{cause}"):
+        read(content, name)
+
+
+def test_parquet_pandas_and_arrow_give_the_same_rows(tmp_path):
+    table = pa.Table.from_pylist(ROWS)
+    pq.write_table(table, tmp_path / "cases.parquet")
+    for source in (table, tmp_path / "cases.parquet", pd.DataFrame(ROWS), pd.DataFrame(ROWS).set_index("id")):
+        assert read_table(source).to_pylist() == ROWS
+
+
+def test_the_row_numbers_of_a_filtered_data_frame_are_not_a_column():
+    frame = pd.DataFrame({"id": list("abcd")})
+    assert read_table(frame.iloc[[0, 1, 3]]).column_names == ["id"]
