@@ -1,6 +1,7 @@
 """The `cbirdb` program: its list of commands, and how it ends."""
 
 import io
+import re
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -46,8 +47,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and give its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # SQL that opens with a comment is no option.
+    given = sys.argv[1:] if arguments is None else arguments
+    words = [f" {word}" if re.match(r"--[^=]*\s", word) else word for word in given]
     try:
-        return int(app(arguments, prog_name="cbirdb", standalone_mode=False) or 0)
+        return int(app(words, prog_name="cbirdb", standalone_mode=False) or 0)
     except typer.TyperException as error:
         say(f"error: {error.format_message().rstrip('.')} (see --help).")
         return error.exit_code

@@ -11,6 +11,7 @@ from .messages import say
 from .opening import existing
 from .options import Database, RowFormat
 from .rows import Format, arrow_rows, print_arrow, print_rows
+from .startup import load_library
 
 SHEET_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".pdf")
 
@@ -18,7 +19,9 @@ SHEET_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".pdf")
 def search(
     database: Database,
     queries: Annotated[list[str], typer.Argument(metavar="QUERY...", help="An image file, or a cbir_id.")],
-    k: Annotated[int, typer.Option("-k", metavar="N", help="How many results for each query.")] = 10,
+    k: Annotated[
+        int | None, typer.Option("-k", metavar="N", help="How many results: 10, or all within --radius.")
+    ] = None,
     metric: Annotated[str | None, typer.Option(metavar="NAME", help="See `cbirdb metric`.")] = None,
     weights: Annotated[
         str | None, typer.Option(metavar="LIST", help="Other weights: 2,1,0 or color=2,lbp=0.")
@@ -40,6 +43,7 @@ def search(
     parsed_weights = None if weights is None else _weights(weights)
     if sheet:
         _check_sheet(sheet, [database, *map(Path, queries)])
+    load_library()
     with existing(database) as images:
         found = [
             images.search(
@@ -61,6 +65,9 @@ def search(
 
             draw_sheet([search_block(_title(text), results) for text, results in answers]).save(sheet)
         tables = [results.to_arrow() for results in found]
+        if form is Format.table:
+            order = _telling_first(tables[0].column_names, images.info())
+            tables = [table.select(order) for table in tables]
 
     if form is Format.table and len(queries) == 1:
         print_arrow(tables[0], form)
@@ -74,6 +81,12 @@ def search(
             say(f"{text}: {results.stats}" if len(queries) > 1 else results.stats)
     if sheet:
         say(f"Wrote {sheet}.")
+
+
+def _telling_first(names: list[str], facts: dict[str, object]) -> list[str]:
+    """A screen holds few columns, so the diagnosis and the case lead the metadata."""
+    leading = ["rank", "cbir_id", "distance", "path", facts["label_column"], facts["case_column"]]
+    return sorted(names, key=lambda name: leading.index(name) if name in leading else len(leading))
 
 
 def _query(text: str) -> int | str:

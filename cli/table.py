@@ -89,4 +89,6 @@ def _fit(columns: list[Column], room: int) -> list[Column]:
     for column in shown:
         if not column.numeric:
             column.width, column.limit = min(column.width, cap), cap
+    if not columns[-1].is_path:
+        columns[-1].limit = None  # it can run on without pushing another out of line
     return shown

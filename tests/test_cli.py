@@ -68,6 +68,17 @@ def test_search_sql_and_scan_agree(clinic):
     assert rows("search", clinic, "new.jpg", "--scan") == found
 
 
+def test_the_table_leads_the_metadata_with_the_label_and_the_case(clinic):
+    assert run("search", clinic, 1).out.split()[:6] == [
+        "rank",
+        "cbir_id",
+        "distance",
+        "path",
+        "dx",
+        "patient",
+    ]
+
+
 def test_several_queries_are_told_apart(clinic):
     both = rows("search", clinic, "new.jpg", 1, "-k", 2)
     assert [row["query"] for row in both] == ["new.jpg", "new.jpg", "1", "1"]
@@ -179,7 +190,7 @@ def test_info_counts_the_images(clinic):
         ("search clinic.duckdb 999", "999"),
         ("search clinic.duckdb 99999999999999999999999", "999"),
         ("search clinic.duckdb 1 -k -1", "k"),
-        ("search clinic.duckdb 1 -k many", "many"),
+        ("search clinic.duckdb 1 -k many", "-k"),
         ("search clinic.duckdb 1 --metric nothing", "nothing"),
         ("search clinic.duckdb 1 --where nothing>1", "nothing"),
         ("search clinic.duckdb 1 --weights heavy", "heavy"),
