@@ -13,7 +13,7 @@ import cbirdb
 from cbirdb.errors import CbirError
 from cbirdb.progress import Progress, silent
 from cbirdb.sheet import draw_sheet, search_block
-from cbirdb.sql import literal
+from cbirdb.sqltext import literal
 
 TILE = 112
 RESULTS = 8

@@ -11,7 +11,7 @@ from cbirdb.metadata.merge import CASE_SETTING, LABEL_SETTING, all_columns, rebu
 from cbirdb.metadata.report import SEVERAL_IMAGES, SEVERAL_ROWS, MetadataReport, clash, summarise, text_notes
 from cbirdb.metadata.sources import COLUMN, IMAGE, Source
 from cbirdb.metadata.table import TableSource, find_column, read_table, title
-from cbirdb.sql import script
+from cbirdb.sqltext import script
 from cbirdb.store.database import Database
 
 __all__ = ["MetadataReport", "TableSource", "attach", "check_columns", "forget", "read_table", "relink"]

@@ -9,7 +9,7 @@ from cbirdb.metadata.links import links, name_fits
 from cbirdb.metadata.merge import CASE_SETTING, all_columns, column_type
 from cbirdb.metadata.sources import COLUMN, IMAGE, Source, as_text
 from cbirdb.metadata.table import find_column
-from cbirdb.sql import identifier
+from cbirdb.sqltext import identifier
 from cbirdb.store.database import Database
 
 ID_NAME = re.compile(r"(?i:patient|lesion|case|subject|slide|study|(\b|_)id\b)|[a-z]I[dD]\b")

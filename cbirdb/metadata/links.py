@@ -2,7 +2,7 @@
 
 from cbirdb.metadata.merge import merged
 from cbirdb.metadata.sources import IMAGE, Source, as_text
-from cbirdb.sql import identifier, script
+from cbirdb.sqltext import identifier, script
 from cbirdb.store.database import Database
 
 # Only these are cut off a name, because stems and DICOM ids have dots of their own.

@@ -2,7 +2,7 @@
 
 from cbirdb.metadata.sources import COLUMN, Source, as_text
 from cbirdb.metadata.table import find_column
-from cbirdb.sql import identifier
+from cbirdb.sqltext import identifier
 from cbirdb.store.database import Database
 
 LABEL_SETTING, CASE_SETTING = "label_column", "case_column"

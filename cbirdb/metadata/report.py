@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cbirdb.metadata.merge import column_type
 from cbirdb.metadata.sources import Source
 from cbirdb.metadata.table import RENAMED_PREFIX, stored_name
-from cbirdb.sql import identifier
+from cbirdb.sqltext import identifier
 from cbirdb.store.database import Database
 
 EXAMPLES = 3

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from cbirdb.metadata.table import title
-from cbirdb.sql import identifier, script
+from cbirdb.sqltext import identifier, script
 from cbirdb.store.database import Database
 
 SETTING = "metadata_sources"

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from cbirdb.arrays import Ids, Vector
 from cbirdb.index.layout import LEAD_AXES, Layout
-from cbirdb.sql import script
+from cbirdb.sqltext import script
 from cbirdb.store.database import Connection
 from cbirdb.store.matrices import as_column
 

@@ -11,7 +11,7 @@ import duckdb
 import pyarrow as pa
 
 from cbirdb.errors import CbirError
-from cbirdb.sql import identifier, literal, script
+from cbirdb.sqltext import identifier, literal, script
 
 FORMAT_VERSION = 1
 FRUGAL_MEGABYTES = 700

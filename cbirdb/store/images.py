@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cbirdb.arrays import Ids, Vector
 from cbirdb.errors import CbirError, explain
-from cbirdb.sql import identifier
+from cbirdb.sqltext import identifier
 from cbirdb.store import terms, vectors
 from cbirdb.store.database import Database
 from cbirdb.store.matrices import read_ids

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from cbirdb.arrays import Array, Ids
-from cbirdb.sql import identifier
+from cbirdb.sqltext import identifier
 from cbirdb.store.database import Database
 
 BATCH = 8192  # rows

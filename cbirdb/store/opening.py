@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from cbirdb.errors import CbirError, explain
-from cbirdb.sql import literal
+from cbirdb.sqltext import literal
 from cbirdb.store.database import Connection
 
 # Files made with DuckDB 2's default do not open in DuckDB 1.x, which R and BI tools still embed.

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from cbirdb.arrays import Array, Ids
-from cbirdb.sql import identifier
+from cbirdb.sqltext import identifier
 from cbirdb.store.database import Database
 from cbirdb.store.matrices import as_column, read_batches, read_ids
 
