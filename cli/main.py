@@ -37,10 +37,10 @@ def program(
     if version:
         from importlib import metadata
 
-        print("cbirdb", metadata.version("cbirdb"))
+        print("cbirdb", metadata.version("cbirdb"), flush=True)
         raise typer.Exit
     if context.invoked_subcommand is None:
-        print(context.get_help())
+        print(context.get_help(), flush=True)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -48,7 +48,7 @@ def progress_bars() -> Iterator[Progress]:
 
     def show(stage: str, done: int, total: int) -> None:
         if stage not in tasks:
-            tasks[stage] = bars.add_task(visible(stage))
+            tasks[stage] = bars.add_task(visible(stage), total=total)
         bars.update(tasks[stage], completed=done, total=total)
 
     with bars:
