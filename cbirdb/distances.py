@@ -12,7 +12,7 @@ import numpy as np
 from cbirdb.arrays import Array
 from cbirdb.errors import CbirError
 from cbirdb.intrinsics import log_ratio
-from cbirdb.jit import kernel, simd_kernel
+from cbirdb.jit import inner_kernel, kernel
 
 # Added to denominators, so that a bin empty on both sides adds 0 without a branch.
 TINY = 1e-30
@@ -53,7 +53,7 @@ def distance_for(name: str, kind: str) -> Distance:
     return fitting[name]
 
 
-@simd_kernel
+@inner_kernel
 def _euclidean(p: Array, q: Array) -> Any:
     """sqrt(sum (p - q)^2)"""
     total = q.dtype.type(0)
@@ -62,7 +62,7 @@ def _euclidean(p: Array, q: Array) -> Any:
     return math.sqrt(total)
 
 
-@simd_kernel
+@inner_kernel
 def _intersection(p: Array, q: Array) -> Any:
     """1 - sum min(p, q), taken as sum |p - q| / 2, which is exactly 0 for equal histograms."""
     total = q.dtype.type(0)
@@ -71,7 +71,7 @@ def _intersection(p: Array, q: Array) -> Any:
     return total / 2
 
 
-@simd_kernel
+@inner_kernel
 def _jensen_shannon(p: Array, q: Array) -> Any:
     """The divergence in nats, not its root: sum (p ln(p / m) + q ln(q / m)) / 2, with m = (p + q) / 2."""
     total, half, tiny = q.dtype.type(0), q.dtype.type(0.5), q.dtype.type(TINY)
@@ -81,7 +81,7 @@ def _jensen_shannon(p: Array, q: Array) -> Any:
     return total / 2
 
 
-@simd_kernel
+@inner_kernel
 def _chi_square(p: Array, q: Array) -> Any:
     """sum (p - q)^2 / (p + q)"""
     total, tiny = q.dtype.type(0), q.dtype.type(TINY)
@@ -90,7 +90,7 @@ def _chi_square(p: Array, q: Array) -> Any:
     return total
 
 
-@simd_kernel
+@inner_kernel
 def _bin_deviation(p: Array, q: Array) -> Any:
     """sum |p - q| / ((p + q) / 2)"""
     total, tiny = q.dtype.type(0), q.dtype.type(TINY)
@@ -99,7 +99,7 @@ def _bin_deviation(p: Array, q: Array) -> Any:
     return 2 * total
 
 
-@simd_kernel
+@inner_kernel
 def _bhattacharyya(p: Array, q: Array) -> Any:
     """-ln sum sqrt(p q)"""
     total = q.dtype.type(0)
@@ -108,7 +108,7 @@ def _bhattacharyya(p: Array, q: Array) -> Any:
     return -math.log(max(total, LEAST_OVERLAP))
 
 
-@kernel
+@inner_kernel
 def _pooled(p: Array, q: Array) -> tuple[float, float]:
     """The determinant of S, the two Gaussians' mean covariance, and m' S^-1 m for their means' difference."""
     a, b, c = (np.float64(p[3]) + q[3]) / 2, (np.float64(p[4]) + q[4]) / 2, (np.float64(p[5]) + q[5]) / 2
@@ -121,14 +121,14 @@ def _pooled(p: Array, q: Array) -> tuple[float, float]:
     return determinant, spread / determinant
 
 
-@kernel
+@inner_kernel
 def _gaussian_bhattacharyya(p: Array, q: Array) -> float:
     """m' S^-1 m / 8 + ln(det S / sqrt(det P det Q)) / 2. Each side is a mean (3), then a covariance (9)."""
     determinant, spread = _pooled(p, q)
     return spread / 8 + math.log(determinant * determinant / (_pooled(p, p)[0] * _pooled(q, q)[0])) / 4
 
 
-@simd_kernel
+@inner_kernel
 def _cosine(p: Array, q: Array) -> Any:
     """1 - cos"""
     both = left = right = q.dtype.type(0)
@@ -139,7 +139,7 @@ def _cosine(p: Array, q: Array) -> Any:
     return 1 - both / math.sqrt(np.float64(left) * right)
 
 
-@kernel
+@inner_kernel
 def measure(code: int, p: Array, q: Array) -> float:
     """The distance with this code."""
     if code == JENSEN_SHANNON:

@@ -7,9 +7,9 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic, overload
+from numba.np.arrayobj import populate_array
 
-from cbirdb.arrays import Array
-from cbirdb.jit import simd_kernel
+from cbirdb.jit import inner_kernel
 
 
 def log_ratio(a: Any, b: Any) -> Any:
@@ -19,30 +19,36 @@ def log_ratio(a: Any, b: Any) -> Any:
 
 @overload(log_ratio, jit_options={"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True})  # type: ignore[untyped-decorator]
 def _log_ratio(a: Any, b: Any) -> Any:
-    def by_library(a: Any, b: Any) -> Any:
-        return math.log(a / b) if a > 0 else 0.0
+    # A call to libm would stop the loop from vectorising. So take the nearest power of two out of the ratio
+    # by integer arithmetic, then sum ln x = 2 atanh((x - 1) / (x + 1)) to the precision of the type.
+    single = a == numba.float32
+    real, whole, fraction_bits, terms = (np.float32, np.int32, 23, 5) if single else (np.float64, np.int64, 52, 12)
 
     def by_series(a: Any, b: Any) -> Any:
-        # A call to libm would stop the loop from vectorising. Take the nearest power of two out of the
-        # ratio by integer arithmetic, then sum ln x = 2 atanh((x - 1) / (x + 1)) to float32 precision.
-        real = np.float32
-        bits = real(a).view(np.int32)
-        twos = np.int32(np.int32(bits - real(b).view(np.int32) + (1 << 22)) >> 23)
-        near = np.int32(bits - (twos << 23)).view(real)
+        bits = real(a).view(whole)
+        twos = whole(whole(bits - real(b).view(whole) + (1 << (fraction_bits - 1))) >> fraction_bits)
+        near = whole(bits - (twos << fraction_bits)).view(real)
         s = (near - b) / (near + b)
-        z = s * s
-        series = real(2) + z * (real(2 / 3) + z * (real(2 / 5) + z * (real(2 / 7) + z * real(2 / 9))))
-        return s * series + real(twos) * real(math.log(2))
+        series = real(2 / (2 * terms - 1))
+        for term in range(terms - 2, -1, -1):
+            series = series * (s * s) + real(2 / (2 * term + 1))
+        return s * series + real(np.int32(twos)) * real(math.log(2))
 
-    return by_series if a == numba.float32 and b == numba.float32 else by_library
+    return by_series
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _float_pointer(typing_context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
+def floats_at(typing_context: Any, address: Any, count: Any) -> Any:
+    """The float32 values at an address. One compiled kernel can so read any number of matrices."""
+    floats = numba.float32[::1]
 
-    return numba.types.CPointer(numba.float32)(numba.int64), generate
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, size = context.make_array(floats)(context, builder), context.get_constant(numba.intp, 4)
+        data = builder.inttoptr(arguments[0], array.data.type)
+        populate_array(array, data, shape=[arguments[1]], strides=[size], itemsize=size, meminfo=None)
+        return array._getvalue()
+
+    return floats(numba.int64, numba.intp), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -57,13 +63,7 @@ def _prefetch_line(typing_context: Any, address: Any) -> Any:
     return numba.void(numba.int64), generate
 
 
-@simd_kernel
-def floats_at(address: int, count: int) -> Array:
-    """The float32 values at an address. One compiled kernel can so read any number of matrices."""
-    return numba.carray(_float_pointer(address), count)  # type: ignore[no-any-return]
-
-
-@simd_kernel
+@inner_kernel
 def prefetch(address: int, size: int) -> None:
     """Start loading bytes that will be read soon, from a place that the processor cannot guess."""
     for offset in range(0, size, 64):

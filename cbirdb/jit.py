@@ -11,12 +11,24 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _REORDER = {"reassoc", "contract", "nsz"}
 
 
+def _compiled(function: Function, **options: Any) -> Function:
+    return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy", **options))
+
+
 def kernel(function: Function) -> Function:
     """Compile with strict arithmetic, for results that are binned or compared for equality."""
-    return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy"))
+    return _compiled(function, fastmath=False)
 
 
 def simd_kernel(function: Function) -> Function:
     """Compile with freedom to reorder floating-point sums."""
-    options = {"nogil": True, "cache": True, "error_model": "numpy", "fastmath": _REORDER}
-    return cast(Function, numba.njit(function, **options))
+    return _compiled(function, fastmath=_REORDER)
+
+
+def inner_kernel(function: Function) -> Function:
+    """As `simd_kernel`, for what runs once a row and makes no array.
+
+    Numba otherwise counts references to each array that is passed, atomically, which costs more than a
+    short distance does.
+    """
+    return _compiled(function, fastmath=_REORDER, _nrt=False)

@@ -70,7 +70,7 @@ def _within_lead(layout: Layout, position: Position, cells: Ids, radius: float) 
             for axis in range(LEAD_AXES):
                 total += (lead[row, axis] - point[axis]) * (lead[row, axis] - point[axis])
             rows[count] = row
-            count += total <= square
+            count += int(total <= square)
     return rows[:count]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from cbirdb.arrays import Array, Ids
 from cbirdb.distances import measure
 from cbirdb.intrinsics import floats_at, prefetch
-from cbirdb.jit import kernel
+from cbirdb.jit import inner_kernel, kernel
 
 # A term as the kernels see it. Its matrix has a row for each cbir_id, and must outlive the record.
 TERM = np.dtype(
@@ -35,7 +35,7 @@ class Goal(NamedTuple):
     limit: Array  # one number, shared by threads: no result is further away, rounding included
 
 
-@kernel
+@inner_kernel
 def allowed(goal: Goal, image: int) -> bool:
     return bool(goal.among[image >> 3] >> (image & 7) & 1)
 
@@ -87,6 +87,42 @@ def _tighten(goal: Goal, ids: Ids, distances: Array) -> int:
     return kept
 
 
+@inner_kernel
+def _distance_within(goal: Goal, image: int, bounds: Array, row: int, total: float) -> float:
+    """Put each term's distance in the place of its bound, until the total is known or passes the limit."""
+    for t in range(len(goal.terms)):
+        term = goal.terms[t]
+        if term.weight > 0:
+            stored = floats_at(term.address + image * term.width * 4, term.width)
+            asked = floats_at(np.int64(goal.vector.ctypes.data) + term.offset * 4, term.width)
+            total += term.weight * measure(term.code, stored, asked) - (bounds[row, t] if len(bounds) else 0.0)
+            if total > goal.limit[0]:
+                break
+    return total
+
+
+@inner_kernel
+def _next_within(goal: Goal, ids: Ids, bounds: Array, start: int) -> tuple[int, float, int]:
+    """The next position whose image is within the limit, its distance, and how many were compared."""
+    first, compared = goal.terms[0], 0
+    for i in range(start, len(ids)):
+        total = 0.0
+        if len(bounds):
+            for t in range(len(goal.terms)):
+                total += bounds[i, t]
+            if total > goal.limit[0]:
+                break
+        elif not allowed(goal, ids[i]):
+            continue
+        if i + 2 < len(ids):
+            prefetch(first.address + ids[i + 2] * first.width * 4, first.width * 4)
+        compared += 1
+        total = _distance_within(goal, ids[i], bounds, i, total)
+        if total <= goal.limit[0]:
+            return i, total, compared
+    return len(ids), 0.0, compared
+
+
 @kernel
 def compare(goal: Goal, ids: Ids, bounds: Array, held: Ids, held_at: Array) -> tuple[Ids, Array, int]:
     """Add to the images held those that may be among the nearest. Also returns how many were compared.
@@ -94,38 +130,21 @@ def compare(goal: Goal, ids: Ids, bounds: Array, held: Ids, held_at: Array) -> t
     `bounds` has no rows in a scan. Otherwise it has each term's lower bound for each image, ordered by their
     sum, and comparing stops when that passes the limit.
     """
-    terms, count, bounded = goal.terms, len(held), len(bounds) > 0
+    count = len(held)
     found, found_at = np.empty(count + len(ids), np.int64), np.empty(count + len(ids))
     for i in range(count):
         found[i], found_at[i] = held[i], held_at[i]
-    compared, review = 0, max(goal.k, count + 1)
-    for i in range(len(ids)):
-        total = 0.0
-        if bounded:
-            for t in range(len(terms)):
-                total += bounds[i, t]
-            if total > goal.limit[0]:
-                break
-            if i + 1 < len(ids):
-                prefetch(terms[0].address + ids[i + 1] * terms[0].width * 4, terms[0].width * 4)
-        elif not allowed(goal, ids[i]):
-            continue
-        compared += 1
-        for t in range(len(terms)):
-            term = terms[t]
-            if term.weight > 0:
-                stored = floats_at(term.address + ids[i] * term.width * 4, term.width)
-                asked = floats_at(goal.vector.ctypes.data + term.offset * 4, term.width)
-                total += term.weight * measure(term.code, stored, asked) - (bounds[i, t] if bounded else 0.0)
-                if total > goal.limit[0]:
-                    break
-        if total <= goal.limit[0]:
-            found[count], found_at[count] = ids[i], total
+    position, compared, review = int(np.int64(0)), 0, max(goal.k, count + 1)
+    while position <= len(ids):
+        position, distance, more = _next_within(goal, ids, bounds, position)
+        if position < len(ids):
+            found[count], found_at[count] = ids[position], distance
             count += 1
-            if count >= review:
-                count = _tighten(goal, found[:count], found_at[:count])
-                review = max(goal.k, count + count // 4 + 1)
-    count = _tighten(goal, found[:count], found_at[:count])
+        if count >= review or position == len(ids):
+            count = _tighten(goal, found[:count], found_at[:count])
+            review = max(goal.k, count + count // 4 + 1)
+        compared += more
+        position += 1
     return found[:count], found_at[:count], compared
 
 

@@ -1,6 +1,6 @@
 """The exact k nearest in one space: by bounds where they pay, and by a scan where they cannot."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -74,10 +74,9 @@ def _prune(index: Index, goal: Goal, candidates: int, row_cost: float, radius: f
     cells = cells[(cells < first) | (cells >= last)]
     dropped = max(len(layout.ids) - (len(cells) + last - first) * CELL, 0)
 
-    visit: Callable[[Ids], Held] = lambda part: bounds.visit(layout, goal, position, part, *probed[:2])
     work = survivors * row_cost / 2 + len(cells) * CELL * len(goal.terms)
     parts = [cells[core::CORES].copy() for core in range(CORES)] if work > WORTH_THREADS else [cells]
-    held = [probed, *together(visit, parts)]
+    held = [probed, *together(lambda part: bounds.visit(layout, goal, position, part, *probed[:2]), parts)]
     if len(index.tail):
         held.append(compare(goal, index.tail, _NO_BOUNDS, _NO_IDS, _NO_DISTANCES))
     return _confirmed(goal, held, radius, plan, dropped)
