@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
-from cbirdb.errors import plain_errors
+from cbirdb.errors import CbirError, plain_errors
 from cbirdb.extension import extension_of
 from cbirdb.indexing import update_index
 from cbirdb.ingest import IngestReport, ingest_files, list_files
@@ -16,7 +17,7 @@ from cbirdb.metric import Metric, Term, Weights
 from cbirdb.progress import Progress, silent
 from cbirdb.removal import RemovalReport, remove_images
 from cbirdb.results import Results
-from cbirdb.search.query import Query, Source, pack
+from cbirdb.search.query import Query, Source, as_ids, pack
 from cbirdb.store import images
 from cbirdb.store.database import Connection, Database
 from cbirdb.store.metrics import save_metric
@@ -36,6 +37,7 @@ class Collection:
     @contextmanager
     def _using(self) -> Iterator[Database]:
         with self._extension.lock, plain_errors():
+            self._db.check_in_use()
             yield self._db
 
     @contextmanager
@@ -63,6 +65,10 @@ class Collection:
         progress: Progress = silent,
     ) -> IngestReport:
         """Add the images in these files and folders, and skip those already there."""
+        if metadata is None and (key or label or case):
+            raise CbirError(
+                "key, label and case name columns of a table: give that table as the metadata too."
+            )
         listed = list_files([Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths)))
         table = None if metadata is None else read_table(metadata)
         with self._changing(progress) as db:
@@ -104,11 +110,12 @@ class Collection:
 
         k is 10 unless there is a radius; then it is everything within the radius.
         """
-        with self._using() as db:
-            version = db.version()
-            if where is not None:
+        if where is not None:
+            with self._using() as db:
                 matches = images.matching_ids(db, where)
-                among = matches if among is None else set(among).intersection(matches.tolist())
+            among = matches if among is None else np.intersect1d(as_ids(among), matches)
+        with self._extension.lock, plain_errors():
+            version = self._db.version()
         bitmap = None if among is None else pack(among)
         asked = Query(
             query, "auto" if k is None else k, radius, metric, weights, same_case, per_case, scan, bitmap

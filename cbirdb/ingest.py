@@ -1,13 +1,14 @@
 """Adding files to a collection: on all cores, in bounded memory, and a batch at a time."""
 
 import hashlib
+import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cbirdb.errors import CbirError, ImageError
-from cbirdb.features.catalog import FEATURES, HISTOGRAMS, PRESETS, describe
+from cbirdb.features.catalog import FEATURES, HISTOGRAMS, PRESETS, describe, matching_feature
 from cbirdb.features.feature import Feature
 from cbirdb.metadata.attach import MetadataReport
 from cbirdb.metric import Metric, Term
@@ -60,27 +61,29 @@ class _Outcome:
     cause: str | None = None
 
 
-def list_files(paths: Sequence[Path]) -> list[File]:
+def list_files(paths: Sequence[Path]) -> dict[File, Path]:
+    """Each file as the tables name it, and where to read it. Bytes that are not UTF-8 are named as \\xNN."""
     listed = {}
     for path in image_files([path.expanduser().resolve() for path in paths]):
         status = path.stat()
-        listed[str(path)] = File(str(path), status.st_size, status.st_mtime_ns)
+        name = os.fsencode(path).decode(errors="backslashreplace")
+        listed[File(name, status.st_size, status.st_mtime_ns)] = path
     if not listed:
         raise CbirError(f"there are no image files in {', '.join(map(str, paths))}.")
-    return list(listed.values())
+    return listed
 
 
 def ingest_files(
-    db: Database, listed: Sequence[File], preset: str | None, progress: Progress
+    db: Database, listed: Mapping[File, Path], preset: str | None, progress: Progress
 ) -> IngestReport:
     features = _set_up(db, preset)
-    side, waiting = db.setting("working_side"), files.unseen(db, listed)
+    side, waiting = db.setting("working_side"), files.unseen(db, list(listed))
     known = files.known_contents(db) if waiting else set()
     report = IngestReport(skipped=len(listed) - len(waiting))
 
     def examine(file: File) -> _Outcome:
         try:
-            content = Path(file.path).read_bytes()
+            content = listed[file].read_bytes()
             content_hash = hashlib.sha256(content).hexdigest()
             if content_hash in known:
                 return _Outcome(file, content_hash)
@@ -109,7 +112,14 @@ def _set_up(db: Database, preset: str | None) -> list[Feature]:
     if preset not in PRESETS:
         raise CbirError(f"there is no preset '{preset}': use {' or '.join(PRESETS)}.")
     features, stored = [FEATURES[name] for name in PRESETS[preset]], vectors.stored_features(db)
+    for old in stored.values():
+        matching_feature(old.name, old.fingerprint)
     if missing := [feature for feature in features if feature.name not in stored]:
+        if images.count_images(db):
+            raise CbirError(
+                f"the collection's images lack the feature '{missing[0].name}' of the preset '{preset}': "
+                "ingest into a new database."
+            )
         with db.write():
             db.remember("preset", preset)
             db.remember("working_side", db.setting("working_side", WORKING_SIDE))

@@ -32,7 +32,7 @@ class Results:
         return len(self.ids)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return iter(self.to_arrow().to_pylist())
+        yield from self.to_arrow().to_pylist()
 
     def __repr__(self) -> str:
         return f"<Results: {len(self)} images; {self.stats}>"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from cbirdb.arrays import Array, Pixels, Vector
+from cbirdb.errors import CbirError
 from cbirdb.features import color_spaces, gaussian, histograms, invariant, planes, tamura
 from cbirdb.features.feature import Feature
 from cbirdb.picture import Picture
@@ -50,6 +51,16 @@ FEATURES: dict[str, Feature] = {
 }
 HISTOGRAMS: tuple[str, ...] = tuple(name for name, feature in FEATURES.items() if feature.kind == "histogram")
 PRESETS: dict[str, tuple[str, ...]] = {"tissue": tuple(FEATURES)}
+
+
+def matching_feature(name: str, fingerprint: str) -> Feature:
+    """The feature that made a collection's vectors. Those made in another way are not comparable."""
+    if name not in FEATURES or FEATURES[name].fingerprint != fingerprint:
+        raise CbirError(
+            f"the collection's feature '{name}' was made with other settings than this cbirdb's, so new "
+            "images cannot be compared: use the release that made it, or ingest into a new database."
+        )
+    return FEATURES[name]
 
 
 def describe(picture: Picture, features: Sequence[Feature]) -> dict[str, Vector]:

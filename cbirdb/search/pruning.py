@@ -43,5 +43,5 @@ class CellTable:
             cursor, statement = self._open()
         found = cursor.execute(statement, [point.tolist(), radius]).fetchnumpy()
         self._idle.append((cursor, statement))
-        cells: Ids = found["cell"][found["to_centre"].argsort()]  # type: ignore[assignment]
+        cells: Ids = found["cell"][found["to_centre"].argsort()]
         return cells

@@ -3,13 +3,14 @@
 import math
 import numbers
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from cbirdb.arrays import Array
+from cbirdb.arrays import Array, Ids
 from cbirdb.errors import CbirError
 from cbirdb.metric import Weights
 
@@ -23,12 +24,18 @@ EVERYTHING = 2**62
 _HIGHEST_ID = 2**32  # so that a stray number cannot ask for a huge bitmap
 
 
-def pack(ids: Any) -> bytes:
-    """Ids as a bitmap: bit `id % 8` of byte `id // 8`."""
-    ids = np.asarray(ids if hasattr(ids, "__array__") else list(ids))
-    if ids.size and ids.dtype.kind not in "iu":
+def as_ids(given: Any) -> Ids:
+    ids = np.asarray(
+        list(given) if isinstance(given, Iterable) and not hasattr(given, "__array__") else given
+    )
+    if not ids.ndim or (ids.size and ids.dtype.kind not in "iu"):
         raise CbirError("among must be a list of cbir_ids, which are whole numbers.")
-    ids = ids[(ids > 0) & (ids < _HIGHEST_ID)].astype(np.int64)
+    return ids[(ids > 0) & (ids < _HIGHEST_ID)].astype(np.int64)
+
+
+def pack(given: Any) -> bytes:
+    """Ids as a bitmap: bit `id % 8` of byte `id // 8`."""
+    ids = as_ids(given)
     present = np.zeros(ids.max(initial=0) + 1, bool)
     present[ids] = True
     return np.packbits(present, bitorder="little").tobytes()
@@ -65,6 +72,8 @@ class Query:
             isinstance(self.radius, float | int | np.number | Decimal) and self.radius >= 0
         ):
             raise CbirError(f"radius must be a number that is not negative, but it is {self.radius}.")
+        if not isinstance(self.metric, str | None):
+            raise CbirError(f"metric must be a metric's name, but it is {self.metric!r}.")
         for name in ("same_case", "scan"):
             if getattr(self, name) not in (True, False, None):
                 raise CbirError(f"{name} must be true or false, but it is {getattr(self, name)!r}.")

@@ -10,7 +10,7 @@ from PIL import Image
 
 from cbirdb.arrays import Array, Ids, Vector
 from cbirdb.errors import CbirError, ImageError
-from cbirdb.features.catalog import FEATURES
+from cbirdb.features.catalog import matching_feature
 from cbirdb.index.nearest import Goal, leave_out_case, with_rounding
 from cbirdb.picture import Picture
 from cbirdb.read.photos import read_picture
@@ -39,8 +39,8 @@ class Stats:
     def __str__(self) -> str:
         share = self.compared / max(self.candidates, 1)
         return (
-            f"metric {self.metric}, {_PLANS[self.plan]}: {self.candidates:,} candidates, {self.pruned:,} pruned, "
-            f"{self.compared:,} compared ({share:.1%}), {self.seconds * 1000:,.1f} ms"
+            f"metric {self.metric}, {_PLANS[self.plan]}: {self.candidates:,} candidates, "
+            f"{self.pruned:,} pruned, {self.compared:,} compared ({share:.1%}), {self.seconds * 1000:,.1f} ms"
         )
 
 
@@ -122,9 +122,10 @@ def _describe(source: Source, snapshot: Snapshot, space: Space) -> tuple[Picture
     elif not isinstance(source, bytes | np.ndarray | Image.Image):
         shown = "NULL" if source is None else repr(source)
         raise CbirError(f"a query is an image's path, its bytes or a cbir_id, but this one is {shown}.")
+    features = [matching_feature(column.feature.name, column.feature.fingerprint) for column in space.columns]
     try:
         picture = read_picture(source, snapshot.side)
-        return picture, np.concatenate([FEATURES[term.feature].extract(picture) for term in space.terms])
+        return picture, np.concatenate([feature.extract(picture) for feature in features])
     except ImageError as error:
         name = source if isinstance(source, Path) else "this image"
         raise ImageError(f"cannot search by {name}: {error}.") from error

@@ -143,5 +143,5 @@ class Cache:
                     path.unlink()
 
     def erase(self) -> None:
-        if self._root is not None and self._root.exists():
+        if self._root is not None and self._root.is_dir():
             shutil.rmtree(self._root)

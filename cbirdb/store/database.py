@@ -4,6 +4,7 @@ import json
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,12 @@ def random_stamp() -> int:
     return secrets.randbits(62) + 1
 
 
+@cache
+def _default_memory_limit() -> str:
+    with duckdb.connect() as con:
+        return str(con.execute("SELECT current_setting('memory_limit')").fetchall()[0][0])
+
+
 class Database:
     """The schema that `con` is using. Like the connection, it serves one thread at a time."""
 
@@ -40,6 +47,14 @@ class Database:
         con = self.con.cursor()
         con.execute(f"USE {self.namespace}")
         return Database(con)
+
+    def check_in_use(self) -> None:
+        """Statements name their tables plainly, so after a USE they would reach another collection's."""
+        if self.rows("SELECT current_database(), current_schema()") != [(self.catalog, self.schema)]:
+            raise CbirError(
+                f"this collection is in {self.namespace}, which the connection is no longer using: "
+                f"run USE {self.namespace}, or give the collection a cursor of its own."
+            )
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[tuple[Any, ...]]:
         return self.con.execute(sql, parameters).fetchall()
@@ -85,7 +100,12 @@ class Database:
                     f"{self.path} has format version {found}, and this cbirdb reads up to {FORMAT_VERSION}: "
                     "upgrade cbirdb."
                 )
-        elif not self.read_only:
+        elif self.read_only:
+            raise CbirError(
+                f"{self.path} holds no collection in the schema {self.schema} and is open read-only: "
+                "ingest images into it, or open it for writing."
+            )
+        else:
             with self.transaction():
                 self.rows(script("schema"))
                 self.rows("INSERT INTO cbir_state VALUES (?, uuid(), ?, 1)", [FORMAT_VERSION, random_stamp()])
@@ -119,15 +139,17 @@ class Database:
     @contextmanager
     def frugal(self) -> Iterator[None]:
         """Stop DuckDB from keeping every block that a long job writes, up to 80% of the machine's memory."""
-        if self.path is None or self.in_transaction():
+        before = self.value("SELECT current_setting('memory_limit')")
+        # A limit that the user has set stays: it reads back rounded, so it could not be restored.
+        if self.path is None or self.in_transaction() or before != _default_memory_limit():
             yield
             return
-        before = self.value("SELECT current_setting('memory_limit')")
         self.rows(f"SET memory_limit = '{FRUGAL_MEGABYTES}MB'")
         try:
             yield
         finally:
             self.rows(f"SET memory_limit = {literal(before)}")
+            self.rows("RESET memory_limit")
 
     def version(self) -> int:
         return int(self.value(f"SELECT version FROM {self.namespace}.cbir_state"))
