@@ -1,0 +1,164 @@
+"""What ingest adds, skips and fails on."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from reference_search import BruteForce
+
+import cbirdb
+from cbirdb import CbirError, ingest
+
+
+@pytest.fixture
+def photos(draw, tmp_path):
+    draw(tmp_path / "photos", 8)
+    return tmp_path / "photos"
+
+
+def counts(report):
+    return report.added, report.skipped, report.failed, report.replaced
+
+
+def paths(images):
+    return {image: Path(path) for image, path, _ in images.con.execute("FROM cbir_images").fetchall()}
+
+
+def test_a_second_ingest_reads_no_file(empty, photos, monkeypatch):
+    assert counts(empty.ingest(photos)) == (8, 0, 0, 0)
+    monkeypatch.setattr(Path, "read_bytes", lambda path: pytest.fail(f"read {path}"))
+    assert counts(empty.ingest([photos, photos / "s0-0001.png"])) == (0, 8, 0, 0)
+
+
+def test_a_bad_file_is_recorded_once_and_cleared_when_it_is_mended(empty, photos):
+    broken = photos / "s0-0003.png"
+    content = broken.read_bytes()
+    broken.write_bytes(content[:200])
+    (photos / "empty.jpg").touch()
+    (photos / "Thumbs.db").touch()
+    assert counts(empty.ingest(photos)) == (7, 0, 2, 0)
+    assert counts(empty.ingest(photos)) == (0, 7, 2, 0)
+    [(_, nothing), (path, damaged)] = empty.con.execute("FROM cbir_errors ORDER BY path").fetchall()
+    assert path == str(broken) and "empty" in nothing and "damaged" in damaged
+    broken.write_bytes(content)
+    assert counts(empty.ingest(photos)) == (1, 7, 1, 0)
+    assert empty.info()["errors"] == 1
+
+
+def test_a_folder_of_only_bad_files_leaves_a_working_collection(photos, tmp_path):
+    (tmp_path / "bad.png").touch()
+    with cbirdb.connect(tmp_path / "db.duckdb") as con:
+        images = cbirdb.Collection(con)
+        assert counts(images.ingest(tmp_path / "bad.png")) == (0, 0, 1, 0)
+        assert images.search(photos / "s0-0000.png").ids == []
+        images.ingest(photos)
+        assert images.search(photos / "s0-0000.png", 1).ids == [1]
+
+
+def test_the_same_content_is_one_image_and_the_same_name_two(empty, photos):
+    (photos / "more").mkdir()
+    shutil.copy(photos / "s0-0000.png", photos / "z.png")
+    (photos / "s0-0001.png").rename(photos / "more" / "s0-0000.png")
+    assert counts(empty.ingest(photos)) == (8, 1, 0, 0)
+    assert [path.name for path in paths(empty).values()].count("s0-0000.png") == 2
+
+
+def test_a_changed_file_is_a_new_image_with_the_old_one_s_metadata(empty, draw, tmp_path):
+    empty.ingest(tmp_path, metadata=draw(tmp_path, 8), label="dx", case="patient")
+    draw(tmp_path, 1, seed=5)
+    (tmp_path / "s5-0000.png").replace(tmp_path / "s0-0002.png")
+    assert counts(empty.ingest(tmp_path)) == (1, 7, 0, 1)
+    found = empty.search(tmp_path / "s0-0002.png", 100)
+    assert (found.ids[0], found.labels()[0]) == (9, ["a"]) and 3 not in found.ids
+
+
+def test_files_that_swap_names_keep_their_ids(empty, photos, monkeypatch):
+    empty.ingest(photos)
+    first, second = paths(empty)[1], paths(empty)[2]
+    first.rename(photos / "held")
+    second.rename(first)
+    (photos / "held").rename(second)
+    os.utime(first, (1, 1))
+    os.utime(second, (2, 2))
+    monkeypatch.setattr(ingest, "BATCH_FILES", 1)
+    assert counts(empty.ingest(photos)) == (0, 8, 0, 0)
+    assert (paths(empty)[1], paths(empty)[2]) == (second, first)
+
+
+def test_a_moved_folder_is_still_searched_and_is_followed(empty, photos):
+    empty.ingest(photos)
+    before, moved = empty.search(1), photos.rename(photos.with_name("moved"))
+    assert empty.search(1).thumbnails() == before.thumbnails() != []
+    assert counts(empty.ingest(moved)) == (0, 8, 0, 0)
+    assert empty.search(1).ids == before.ids
+    assert {Path(path).parent for path in empty.search(1).paths} == {moved}
+
+
+def test_an_id_is_never_used_again(empty, photos, draw):
+    empty.ingest(photos)
+    empty.remove("cbir_id = 8")
+    draw(photos / "new", 1, seed=1)
+    empty.ingest(photos / "new")
+    assert sorted(paths(empty)) == [1, 2, 3, 4, 5, 6, 7, 9]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_name_that_is_not_utf8_is_ingested_and_shown_escaped(empty, photos):
+    odd = (photos / "s0-0000.png").rename(photos / os.fsdecode(b"l\xe9sion.png"))
+    (photos / os.fsdecode(b"vid\xe9.png")).touch()
+    (photos / "s0-0001.png").rename(photos / 'it\'s "é".png')
+    assert counts(empty.ingest(photos)) == (8, 0, 1, 0)
+    assert counts(empty.ingest(photos)) == (0, 8, 1, 0)
+    assert empty.search(odd, 1).paths == [f"{photos}/l\\xe9sion.png"]
+    assert 'it\'s "é".png' in {path.name for path in paths(empty).values()}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"label": "dx"}, "give that table as the metadata"),
+        ({"case": "patient"}, "give that table as the metadata"),
+        ({"key": "image"}, "give that table as the metadata"),
+        ({"preset": "bone"}, "no preset 'bone'"),
+    ],
+)
+def test_a_bad_option_is_refused_before_anything_is_added(empty, photos, options, message):
+    with pytest.raises(CbirError, match=message):
+        empty.ingest(photos, **options)
+    assert len(empty) == 0
+
+
+@pytest.mark.parametrize("feature", ["color", "gaussian_lab"])
+def test_vectors_made_with_other_settings_are_never_mixed(copied, photos, brute, feature):
+    with cbirdb.connect(copied) as con:
+        con.execute("UPDATE cbir_features SET fingerprint = 'older' WHERE name = ?", [feature])
+        images = cbirdb.Collection(con)
+        with pytest.raises(CbirError, match=f"'{feature}' was made with other settings"):
+            images.ingest(photos)
+        with pytest.raises(CbirError, match=f"'{feature}' was made with other settings"):
+            images.search(photos / "s0-0000.png", metric="mixed")
+        brute.check(images.search(1, metric="mixed"), 1, metric="mixed")
+        assert images.search(photos / "s0-0000.png", 1, metric="cosine").ids == [1]
+
+
+def test_a_feature_that_the_stored_images_lack_is_not_half_filled(empty, photos):
+    empty.ingest(photos / "s0-0000.png")
+    empty.con.execute("DROP TABLE cbir_feature_gaussian; DELETE FROM cbir_features WHERE name = 'gaussian'")
+    with pytest.raises(CbirError, match="lack the feature 'gaussian'"):
+        empty.ingest(photos)
+
+
+def test_an_ingest_that_dies_is_finished_by_the_same_call(photos, tmp_path):
+    code = (
+        "import os, sys, cbirdb, cbirdb.ingest; cbirdb.ingest.BATCH_FILES = 3\n"
+        "die = lambda stage, done, total: done == 5 and os._exit(9)\n"
+        "cbirdb.Collection(cbirdb.connect(sys.argv[1])).ingest(sys.argv[2], progress=die)"
+    )
+    assert subprocess.run([sys.executable, "-c", code, tmp_path / "db", photos]).returncode == 9
+    with cbirdb.connect(tmp_path / "db") as con:
+        images = cbirdb.Collection(con)
+        assert counts(images.ingest(photos)) == (5, 3, 0, 0)
+        BruteForce(con).check(images.search(1), 1)
