@@ -66,9 +66,7 @@ class Collection:
     ) -> IngestReport:
         """Add the images in these files and folders, and skip those already there."""
         if metadata is None and (key or label or case):
-            raise CbirError(
-                "key, label and case name columns of a table: give that table as the metadata too."
-            )
+            raise CbirError("--key, --label and --case name columns of a table: give it with --metadata.")
         listed = list_files([Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths)))
         table = None if metadata is None else read_table(metadata)
         with self._changing(progress) as db:

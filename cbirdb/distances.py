@@ -161,6 +161,12 @@ def measure(code: int, p: Array, q: Array) -> float:
     return 0.0 if distance <= 0 else float(distance)
 
 
+@inner_kernel
+def surely_beyond(code: int, p: Array, q: Array, reach: float) -> bool:
+    """Whether a cheaper sum shows the distance to pass `reach`: Jensen-Shannon is at least chi-square / 4."""
+    return code == JENSEN_SHANNON and bool(_chi_square(p, q) / 4 > reach)
+
+
 @kernel
 def to_form(form: int, distance: Any) -> Any:
     """A distance, or an array of them, in one of its metric forms."""

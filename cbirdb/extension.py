@@ -14,8 +14,8 @@ import pyarrow as pa
 from cbirdb.errors import CbirError, plain_errors
 from cbirdb.search.query import Query, pack
 from cbirdb.search.searcher import Searcher
-from cbirdb.sqltext import literal, script
 from cbirdb.sql_distances import FUNCTIONS, between_lists
+from cbirdb.sqltext import literal, script
 from cbirdb.store.database import Connection, Database
 from cbirdb.store.opening import open_database
 

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from cbirdb.errors import CbirError, ImageError
@@ -22,7 +23,7 @@ from cbirdb.store.database import Database
 from cbirdb.store.files import File
 from cbirdb.store.images import NewImage
 from cbirdb.store.metrics import UNTRAINED, Metrics, save_metric
-from cbirdb.threads import streamed
+from cbirdb.threads import batched, streamed
 
 # A batch is committed when it is this long or this old, which bounds memory and what a crash can cost.
 BATCH_FILES, BATCH_SECONDS = 2048, 10
@@ -96,7 +97,8 @@ def ingest_files(
             return _Outcome(file, cause=f"the file cannot be read: {error.strerror}")
 
     batch, due = [], time.monotonic() + BATCH_SECONDS
-    for done, outcome in enumerate(streamed(examine, waiting, ahead=64), 1):
+    examined = streamed(lambda some: list(map(examine, some)), batched(waiting, 8), ahead=32)
+    for done, outcome in enumerate(chain.from_iterable(examined), 1):
         batch.append(outcome)
         if len(batch) >= BATCH_FILES or time.monotonic() > due or done == len(waiting):
             _commit(db, batch, known, report)

@@ -8,6 +8,7 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic, overload
 from numba.np.arrayobj import populate_array
+from numpy.polynomial import Chebyshev, Polynomial
 
 from cbirdb.jit import inner_kernel
 
@@ -20,18 +21,24 @@ def log_ratio(a: Any, b: Any) -> Any:
 @overload(log_ratio, jit_options={"error_model": "numpy", "fastmath": {"contract"}, "forceinline": True})  # type: ignore[untyped-decorator]
 def _log_ratio(a: Any, b: Any) -> Any:
     # A call to libm would stop the loop from vectorising. So take the nearest power of two out of the ratio
-    # by integer arithmetic, then sum ln x = 2 atanh((x - 1) / (x + 1)) to the precision of the type.
+    # by integer arithmetic, which leaves 2/3 <= x <= 3/2, and sum ln x = 2 atanh(s), s = (x - 1) / (x + 1).
     single = a == numba.float32
-    real, whole, fraction_bits, terms = (np.float32, np.int32, 23, 5) if single else (np.float64, np.int64, 52, 12)
+    real: Any = np.float32 if single else np.float64
+    whole: Any = np.int32 if single else np.int64
+    fraction_bits, terms = (23, 3) if single else (52, 9)
+    # The series in s^2, economised over that range: fewer terms reach the precision of the type.
+    taylor: Any = Polynomial(2 / (2 * np.arange(14) + 1))
+    short: Any = Chebyshev.cast(taylor, domain=(0, 0.04)).truncate(terms)
+    coefficients = Polynomial.cast(short).coef[::-1].astype(real)
 
     def by_series(a: Any, b: Any) -> Any:
         bits = real(a).view(whole)
         twos = whole(whole(bits - real(b).view(whole) + (1 << (fraction_bits - 1))) >> fraction_bits)
         near = whole(bits - (twos << fraction_bits)).view(real)
         s = (near - b) / (near + b)
-        series = real(2 / (2 * terms - 1))
-        for term in range(terms - 2, -1, -1):
-            series = series * (s * s) + real(2 / (2 * term + 1))
+        series = coefficients[0]
+        for term in range(1, terms):
+            series = series * (s * s) + coefficients[term]
         return s * series + real(np.int32(twos)) * real(math.log(2))
 
     return by_series

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 from numba import config
@@ -30,6 +31,12 @@ def together(function: Callable[[Item], Result], parts: Sequence[Item]) -> list[
     handed_out = [(part, _helpers.submit(function, part)) for part in parts[1:]]
     results = [function(parts[0])]
     return results + [function(part) if job.cancel() else job.result() for part, job in handed_out]
+
+
+def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    rest = iter(items)
+    while batch := list(islice(rest, size)):
+        yield batch
 
 
 def streamed(function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4) -> Iterator[Result]:

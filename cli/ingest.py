@@ -10,6 +10,7 @@ from cbirdb.errors import CbirError
 from .messages import progress_bars, say
 from .opening import created_for
 from .options import Database
+from .startup import load_library
 
 Key = Annotated[
     str | None, typer.Option(metavar="COL", help="The column that names the images. Found if left out.")
@@ -29,8 +30,7 @@ def ingest(
     case: Case = None,
 ) -> None:
     """Add images, creating the database if need be."""
-    if metadata is None and (key or label or case):
-        raise CbirError("--key, --label and --case name columns of a table: give it with --metadata.")
+    load_library()
     with created_for(database, [*paths, metadata] if metadata else paths) as images, progress_bars() as show:
         report = images.ingest(paths, metadata=metadata, key=key, label=label, case=case, progress=show)
     say(report)

@@ -1,4 +1,4 @@
-"""Loading the library in the least time, for a process that runs one search and ends."""
+"""Loading the library in the least time, for a process that runs one command and ends."""
 
 import gc
 import sys

@@ -119,9 +119,9 @@ def test_a_name_that_is_not_utf8_is_ingested_and_shown_escaped(empty, photos):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"label": "dx"}, "give that table as the metadata"),
-        ({"case": "patient"}, "give that table as the metadata"),
-        ({"key": "image"}, "give that table as the metadata"),
+        ({"label": "dx"}, "give it with --metadata"),
+        ({"case": "patient"}, "give it with --metadata"),
+        ({"key": "image"}, "give it with --metadata"),
         ({"preset": "bone"}, "no preset 'bone'"),
     ],
 )

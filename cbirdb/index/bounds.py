@@ -15,7 +15,7 @@ from cbirdb.intrinsics import prefetch
 from cbirdb.jit import kernel, simd_kernel
 
 # A first radius comes from this many rows round the query's own place, or more for a large k.
-PROBE_ROWS = 256
+PROBE_ROWS = 128
 # The rows that are bounded to guess what share of all rows would have to be compared.
 TRIAL_ROWS = 128
 

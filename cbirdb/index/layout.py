@@ -19,7 +19,7 @@ from cbirdb.jit import kernel, simd_kernel
 from cbirdb.threads import streamed
 
 LEAD_AXES = 16
-SAMPLE = 4096
+SAMPLE = 2048
 # Fine coordinates are 16-bit steps, few enough that a difference of two is a 16-bit number too.
 STEPS = 16000
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbirdb.arrays import Array, Ids
-from cbirdb.distances import measure
+from cbirdb.distances import measure, surely_beyond
 from cbirdb.intrinsics import floats_at, prefetch
 from cbirdb.jit import inner_kernel, kernel
 
@@ -95,7 +95,13 @@ def _distance_within(goal: Goal, image: int, bounds: Array, row: int, total: flo
         if term.weight > 0:
             stored = floats_at(term.address + image * term.width * 4, term.width)
             asked = floats_at(np.int64(goal.vector.ctypes.data) + term.offset * 4, term.width)
-            total += term.weight * measure(term.code, stored, asked) - (bounds[row, t] if len(bounds) else 0.0)
+            if not len(bounds) and surely_beyond(
+                term.code, stored, asked, (goal.limit[0] - total) / term.weight
+            ):
+                return np.inf
+            total += term.weight * measure(term.code, stored, asked) - (
+                bounds[row, t] if len(bounds) else 0.0
+            )
             if total > goal.limit[0]:
                 break
     return total
@@ -112,10 +118,12 @@ def _next_within(goal: Goal, ids: Ids, bounds: Array, start: int) -> tuple[int, 
                 total += bounds[i, t]
             if total > goal.limit[0]:
                 break
+            if i + 1 < len(ids):
+                prefetch(first.address + ids[i + 1] * first.width * 4, first.width * 4)
         elif not allowed(goal, ids[i]):
             continue
-        if i + 2 < len(ids):
-            prefetch(first.address + ids[i + 2] * first.width * 4, first.width * 4)
+        elif i + 3 < len(ids):  # the processor reads ahead by itself, but not into a new page
+            prefetch(first.address + ids[i + 3] * first.width * 4, first.width * 4)
         compared += 1
         total = _distance_within(goal, ids[i], bounds, i, total)
         if total <= goal.limit[0]:

@@ -75,7 +75,7 @@ def _prune(index: Index, goal: Goal, candidates: int, row_cost: float, radius: f
     dropped = max(len(layout.ids) - (len(cells) + last - first) * CELL, 0)
 
     work = survivors * row_cost / 2 + len(cells) * CELL * len(goal.terms)
-    parts = [cells[core::CORES].copy() for core in range(CORES)] if work > WORTH_THREADS else [cells]
+    parts = [cells[core::CORES].copy() for core in range(CORES)] if work > 2 * WORTH_THREADS else [cells]
     held = [probed, *together(lambda part: bounds.visit(layout, goal, position, part, *probed[:2]), parts)]
     if len(index.tail):
         held.append(compare(goal, index.tail, _NO_BOUNDS, _NO_IDS, _NO_DISTANCES))

@@ -50,8 +50,8 @@ class Snapshot:
         rows = self._db.arrow(
             "SELECT coalesce(first_id, cbir_id, -1)::INTEGER AS number, coalesce(path, '') AS path "
             "FROM range(?) slots (slot) LEFT JOIN cbir_images ON cbir_id = slot "
-            "LEFT JOIN (SELECT cbir_case, min(cbir_id) AS first_id FROM cbir_cases GROUP BY ALL) USING (cbir_case) "
-            "ORDER BY slot",
+            "LEFT JOIN (SELECT cbir_case, min(cbir_id) AS first_id FROM cbir_cases GROUP BY ALL) "
+            "USING (cbir_case) ORDER BY slot",
             [self._db.value("SELECT next_id FROM cbir_state")],
         )
         _, ends, text = rows["path"].cast(pa.large_string()).combine_chunks().buffers()

@@ -138,18 +138,22 @@ class Database:
 
     @contextmanager
     def frugal(self) -> Iterator[None]:
-        """Stop DuckDB from keeping every block that a long job writes, up to 80% of the machine's memory."""
+        """Settings for a long job. DuckDB would keep every block written, up to 80% of the machine's memory,
+        and rewrite the last row group after every batch."""
         before = self.value("SELECT current_setting('memory_limit')")
         # A limit that the user has set stays: it reads back rounded, so it could not be restored.
         if self.path is None or self.in_transaction() or before != _default_memory_limit():
             yield
             return
         self.rows(f"SET memory_limit = '{FRUGAL_MEGABYTES}MB'")
+        threshold = self.value("SELECT current_setting('checkpoint_threshold')")
+        self.rows("SET checkpoint_threshold = '256MB'")
         try:
             yield
         finally:
             self.rows(f"SET memory_limit = {literal(before)}")
             self.rows("RESET memory_limit")
+            self.rows(f"SET checkpoint_threshold = {literal(threshold)}")
 
     def version(self) -> int:
         return int(self.value(f"SELECT version FROM {self.namespace}.cbir_state"))

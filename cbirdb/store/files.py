@@ -50,8 +50,8 @@ def follow_moves(db: Database) -> None:
     """Where an image's shown path is gone or holds something else, show another of its paths."""
     choices = db.rows(
         "SELECT content_hash, shown, list(path ORDER BY path) "
-        "FROM (SELECT DISTINCT content_hash, path AS shown FROM cbir_items) JOIN cbir_paths USING (content_hash) "
-        "GROUP BY ALL HAVING bool_or(path <> shown)"
+        "FROM (SELECT DISTINCT content_hash, path AS shown FROM cbir_items) "
+        "JOIN cbir_paths USING (content_hash) GROUP BY ALL HAVING bool_or(path <> shown)"
     )
     moves = {
         content: next((path for path in paths if Path(path).exists()), shown)

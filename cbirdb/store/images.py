@@ -77,6 +77,9 @@ def read_thumbnails(db: Database, ids: Sequence[int]) -> list[bytes]:
 
 
 def read_labels(db: Database, ids: Sequence[int]) -> list[list[str]]:
-    sql = "SELECT cbir_id, list(label ORDER BY label) FROM cbir_labels WHERE cbir_id IN (SELECT unnest(?::BIGINT[]))"
-    found = dict(db.rows(f"{sql} GROUP BY cbir_id", [ids]))
+    sql = (
+        "SELECT cbir_id, list(label ORDER BY label) FROM cbir_labels "
+        "WHERE cbir_id IN (SELECT unnest(?::BIGINT[])) GROUP BY cbir_id"
+    )
+    found = dict(db.rows(sql, [ids]))
     return [found.get(image, []) for image in ids]
