@@ -1,7 +1,7 @@
 """A metric as plain data: a weighted sum of terms, and under it the branches of a hierarchy."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -42,8 +42,22 @@ class Term:
 
 
 @dataclass(frozen=True)
+class Branch:
+    """A group of classes, and the metric that tells them apart."""
+
+    classes: tuple[str, ...]
+    metric: "Metric"
+    vote: float = 1.0  # what one image of the group counts for
+
+    @property
+    def name(self) -> str:
+        return ",".join(self.classes)
+
+
+@dataclass(frozen=True)
 class Metric:
     terms: tuple[Term, ...]
+    branches: tuple[Branch, ...] = ()
 
     def __post_init__(self) -> None:
         if not any(term.weight for term in self.terms):
@@ -52,7 +66,20 @@ class Metric:
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> "Metric":
         """The inverse of `dataclasses.asdict`."""
-        return cls(tuple(Term(**term) for term in plain["terms"]))
+        branches = (
+            Branch(tuple(branch["classes"]), cls.from_plain(branch["metric"]), branch["vote"])
+            for branch in plain["branches"]
+        )
+        return cls(tuple(Term(**term) for term in plain["terms"]), tuple(branches))
+
+    def nodes(self) -> Iterator["Metric"]:
+        """This metric and all those under it."""
+        yield self
+        for branch in self.branches:
+            yield from branch.metric.nodes()
+
+    def features(self) -> set[str]:
+        return {term.feature for node in self.nodes() for term in node.terms}
 
     def reweighted(self, weights: Weights | None) -> "Metric":
         """With a list of weights in term order, or with some of them set by feature or term name."""
