@@ -5,8 +5,9 @@ from functools import partial
 
 from cbirdb.arrays import Array, Pixels, Vector
 from cbirdb.errors import CbirError
-from cbirdb.features import color_spaces, gaussian, histograms, invariant, planes, tamura
+from cbirdb.features import color_spaces, gaussian, histograms, invariant, planes, tamura, texture
 from cbirdb.features.feature import Feature
+from cbirdb.features.texture_names import DISTANCES, LEVELS, TEXTURE_SIZE
 from cbirdb.picture import Picture
 
 
@@ -17,7 +18,7 @@ def _histogram(name: str, size: int, bins_of: Callable[[Pixels], Array], **setti
 
 def _gaussian(name: str, space: color_spaces.ColorSpace) -> Feature:
     settings = {"space": space.name, "ridge": gaussian.RIDGE, "smallest_divisor": gaussian.SMALLEST_DIVISOR}
-    return Feature(name, "gaussian", 12, partial(gaussian.color_gaussian, space), settings)
+    return Feature(name, "gaussian", 12, partial(gaussian.color_gaussian, space), settings, regional=True)
 
 
 FEATURES: dict[str, Feature] = {
@@ -47,10 +48,21 @@ FEATURES: dict[str, Feature] = {
         _gaussian("gaussian_lab", color_spaces.LAB),
         _gaussian("gaussian_lch", color_spaces.LCH),
         _gaussian("gaussian_ohta", color_spaces.OHTA),
+        Feature(
+            "texture",
+            "vector",
+            TEXTURE_SIZE,
+            texture.texture,
+            {"distances": DISTANCES, "levels": LEVELS},
+            regional=True,
+        ),
     )
 }
 HISTOGRAMS: tuple[str, ...] = tuple(name for name, feature in FEATURES.items() if feature.kind == "histogram")
-PRESETS: dict[str, tuple[str, ...]] = {"tissue": tuple(FEATURES)}
+PRESETS: dict[str, tuple[str, ...]] = {
+    "tissue": tuple(name for name in FEATURES if name != "texture"),
+    "skin": tuple(FEATURES),
+}
 
 
 def matching_feature(name: str, fingerprint: str) -> Feature:

@@ -19,6 +19,7 @@ class Feature:
     size: int
     extract: Callable[[Picture], Vector]
     settings: Mapping[str, object] = field(hash=False)
+    regional: bool = False  # whether it depends on the masks of the lesion and the skin
 
     @property
     def fingerprint(self) -> str:
