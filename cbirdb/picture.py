@@ -13,3 +13,10 @@ class Picture:
     visible: Mask | None = None  # None: every pixel counts. Transparent ones do not.
     lesion: Mask | None = None
     skin: Mask | None = None
+    orientation: int = 1  # the EXIF orientation that was undone
+    original_size: tuple[int, int] | None = None  # upright width and height; None: that of the pixels
+
+    @property
+    def full_size(self) -> tuple[int, int]:
+        """The upright width and height before the picture was reduced."""
+        return self.original_size or (self.pixels.shape[1], self.pixels.shape[0])
