@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbirdb.arrays import Array
+from cbirdb.features import texture_names
 
 
 @dataclass(frozen=True)
@@ -20,4 +21,24 @@ class Transform:
         return METHODS[self.method](self.arrays, *map(vectors, self.inputs)).astype(np.float32, order="C")
 
 
-METHODS: dict[str, Callable[..., Array]] = {}
+def standardised(values: Array, center: Array, scale: Array, clip: float) -> Array:
+    """In units of `scale`, and clipped, so that one wild ratio cannot outweigh the other values."""
+    with np.errstate(over="ignore"):
+        scaled: Array = np.subtract(values, center, dtype=np.float32)
+        scaled /= scale.astype(np.float32)
+    return scaled.clip(-clip, clip, out=scaled)
+
+
+def _frozen(arrays: Mapping[str, Array], values: Array) -> Array:
+    return standardised(values, arrays["center"], arrays["scale"], arrays["clip"].item())
+
+
+def _selection(arrays: Mapping[str, Array], texture: Array) -> Array:
+    return _frozen(arrays, texture_names.candidates(texture, arrays["which"].astype(np.int64)))
+
+
+def _bin_selection(arrays: Mapping[str, Array], *histograms: Array) -> Array:
+    return _frozen(arrays, np.hstack(histograms)[:, arrays["which"].astype(np.int64)])
+
+
+METHODS: dict[str, Callable[..., Array]] = {"selection": _selection, "bin_selection": _bin_selection}

@@ -1,10 +1,12 @@
-"""How to train each kind of metric. A recipe is stored with its metric, so an evaluation can follow it again."""
+"""How to train each kind of metric. A recipe is stored with its metric, for an evaluation to follow."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from cbirdb.learning.examples import Examples, Trained
+from cbirdb.learning.selected import fit_selected
+from cbirdb.learning.tree import fit_hierarchy
 from cbirdb.progress import Progress, silent
 
 
@@ -18,4 +20,4 @@ class Recipe:
         return FITTERS[self.method](examples, name, progress, **self.options)
 
 
-FITTERS: dict[str, Callable[..., Trained]] = {}
+FITTERS: dict[str, Callable[..., Trained]] = {"selected": fit_selected, "hierarchy": fit_hierarchy}

@@ -1,0 +1,55 @@
+"""The flat system: colour, and the texture values that best tell the examples' classes apart."""
+
+from itertools import islice
+
+import numpy as np
+
+from cbirdb import distances
+from cbirdb.arrays import Array
+from cbirdb.errors import CbirError
+from cbirdb.learning.candidates import Candidates
+from cbirdb.learning.examples import Examples, Trained
+from cbirdb.learning.selection import Task, best_color_weight, forward_selection
+from cbirdb.metric import Metric, Term
+from cbirdb.progress import Progress
+
+MOST_EXAMPLES = 2000
+MOST_VALUES = 15
+SELECTION_WC = 0.7  # the published weight, used until there are values to search a better one with
+
+
+def color_distances(examples: Examples, gaussian: str) -> Array:
+    if examples.kinds.get(gaussian) != "gaussian":
+        there = ", ".join(name for name, kind in examples.kinds.items() if kind == "gaussian") or "none"
+        raise CbirError(f"'{gaussian}' is no colour Gaussian of this collection, which has: {there}.")
+    vectors = examples.vectors(gaussian).astype(np.float64)
+    return distances.crossed(distances.GAUSSIAN, vectors, vectors)
+
+
+def fit_selected(
+    examples: Examples,
+    name: str,
+    progress: Progress,
+    gaussian: str = "gaussian",
+    most_values: int = MOST_VALUES,
+) -> Trained:
+    """Where no value raises precision, as with a single class, the metric is colour alone."""
+    if not len(examples):
+        raise CbirError(f"'{name}' cannot be trained without labelled images: ingest with --label.")
+    stage, examples = f"training {name}", examples.sample(MOST_EXAMPLES)
+    progress(stage, 0, most_values)
+    task = Task.of(color_distances(examples, gaussian), examples.labels, examples.cases)
+    candidates, chosen = Candidates.of(examples), []
+    for column in islice(forward_selection(task, candidates.values, SELECTION_WC), most_values):
+        chosen.append(column)
+        if len(chosen) < most_values:
+            progress(stage, len(chosen), most_values)
+    wc = best_color_weight(task, candidates.values[:, chosen], SELECTION_WC) if chosen else 1.0
+    progress(stage, most_values, most_values)
+    derived = f"{name}_values"
+    terms = Term(gaussian, "bhattacharyya", wc), Term(derived, "euclidean", round(1 - wc, 1))
+    values = [candidates.names[column] for column in chosen]
+    node = {"group": "all", "feature": derived if chosen else None, "wc": wc, "values": values}
+    if not chosen:
+        return Trained(Metric(terms[:1]), notes={"nodes": [node]})
+    return Trained(Metric(terms), {derived: candidates.transform(chosen)}, {"nodes": [node]})
