@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +15,18 @@ from cbirdb.indexing import update_index
 from cbirdb.ingest import IngestReport, ingest_files, list_files
 from cbirdb.metadata.attach import MetadataReport, TableSource, attach, check_columns, read_table, relink
 from cbirdb.metric import Metric, Term, Weights
+from cbirdb.presets import set_up
 from cbirdb.progress import Progress, silent
 from cbirdb.removal import RemovalReport, remove_images
 from cbirdb.results import Results
 from cbirdb.search.query import Query, Source, as_ids, pack
 from cbirdb.store import images
 from cbirdb.store.database import Connection, Database
-from cbirdb.store.metrics import save_metric
+from cbirdb.store.metrics import drop_unused, save_metric
 from cbirdb.summary import describe_collection, list_metrics
+
+if TYPE_CHECKING:
+    from cbirdb.train import TrainingReport
 
 PathLike = str | os.PathLike[str]
 
@@ -58,6 +63,7 @@ class Collection:
         paths: PathLike | Iterable[PathLike],
         *,
         preset: str | None = None,
+        masks: PathLike | None = None,
         metadata: TableSource | None = None,
         key: str | None = None,
         label: str | None = None,
@@ -67,12 +73,15 @@ class Collection:
         """Add the images in these files and folders, and skip those already there."""
         if metadata is None and (key or label or case):
             raise CbirError("--key, --label and --case name columns of a table: give it with --metadata.")
-        listed = list_files([Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths)))
+        folder = None if masks is None else Path(masks).expanduser().resolve()
+        named = [paths] if isinstance(paths, str | os.PathLike) else paths
+        listed = list_files(list(map(Path, named)), folder)
         table = None if metadata is None else read_table(metadata)
         with self._changing(progress) as db:
             if table is not None:
                 check_columns(db, table, key=key, label=label, case=case)
-            report = ingest_files(db, listed, preset, progress)
+            set_up(db, preset or ("skin" if folder else None))
+            report = ingest_files(db, listed, folder, progress)
             report.metadata = relink(db)
             if table is not None:
                 report.metadata = attach(db, table, key=key, label=label, case=case)
@@ -103,6 +112,8 @@ class Collection:
         same_case: bool = False,
         per_case: int | None = None,
         scan: bool = False,
+        mask: Source | None = None,
+        shortlist: int | None = None,
     ) -> Results:
         """The k images nearest to a file, its bytes, an array, a PIL image or a cbir_id.
 
@@ -116,7 +127,17 @@ class Collection:
             version = self._db.version()
         bitmap = None if among is None else pack(among)
         asked = Query(
-            query, "auto" if k is None else k, radius, metric, weights, same_case, per_case, scan, bitmap
+            query,
+            "auto" if k is None else k,
+            radius,
+            metric,
+            weights,
+            same_case,
+            per_case,
+            scan,
+            mask,
+            shortlist,
+            bitmap,
         )
         return Results(asked, self._extension.searcher.search(asked, version), self._using)
 
@@ -124,6 +145,14 @@ class Collection:
         """Name a weighted sum of terms, each FEATURE:DISTANCE[:WEIGHT], and index it."""
         with self._changing(progress) as db, db.write():
             save_metric(db, name, Metric(tuple(map(Term.parse, terms))))
+            drop_unused(db)
+
+    def train(self, *, groups: Any = None, progress: Progress = silent) -> "TrainingReport":
+        """Learn metrics from the labels. `groups` is "a,b;c,d", nested lists, or a JSON file of them."""
+        from cbirdb.train import train  # a search need not wait for the learners to load
+
+        with self._changing(progress) as db:
+            return train(db, groups, progress)
 
     def metrics(self) -> pa.Table:
         with self._using() as db:

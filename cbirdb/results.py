@@ -26,6 +26,7 @@ class Results:
         self.distances: list[float] = ranking.distances.tolist()
         self.paths = ranking.paths
         self.stats = ranking.stats
+        self.doubtful = ranking.doubtful
         self._query, self._ranking, self._using = query, ranking, using
 
     def __len__(self) -> int:

@@ -24,6 +24,13 @@ Case = Annotated[
 def ingest(
     database: Database,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images, or folders of them.")],
+    preset: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="tissue (the default), or skin for lesion features too."),
+    ] = None,
+    masks: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The lesions' masks. Implies skin.")
+    ] = None,
     metadata: Annotated[Path | None, typer.Option(metavar="FILE", help="A table about the images.")] = None,
     key: Key = None,
     label: Label = None,
@@ -31,8 +38,17 @@ def ingest(
 ) -> None:
     """Add images, creating the database if need be."""
     load_library()
-    with created_for(database, [*paths, metadata] if metadata else paths) as images, progress_bars() as show:
-        report = images.ingest(paths, metadata=metadata, key=key, label=label, case=case, progress=show)
+    with created_for(database, [*paths, *filter(None, [masks, metadata])]) as images, progress_bars() as show:
+        report = images.ingest(
+            paths,
+            preset=preset,
+            masks=masks,
+            metadata=metadata,
+            key=key,
+            label=label,
+            case=case,
+            progress=show,
+        )
     say(report)
     if not report.added and not report.skipped:
         raise CbirError(f"no image could be read from {', '.join(map(str, paths))}.")

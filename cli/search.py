@@ -34,6 +34,8 @@ def search(
         bool, typer.Option("--same-case", help="Let a cbir_id find images of its own case.")
     ] = False,
     per_case: Annotated[int | None, typer.Option(metavar="N", help="At most N results a case.")] = None,
+    mask: Annotated[Path | None, typer.Option(metavar="FILE", help="The query's lesion.")] = None,
+    shortlist: Annotated[int | None, typer.Option(metavar="K", help="How many a hierarchy reranks.")] = None,
     scan: Annotated[bool, typer.Option("--scan", help="Compare every image. Same results.")] = False,
     stats: Annotated[bool, typer.Option("--stats", help="Count the rows pruned and compared.")] = False,
     sheet: Annotated[Path | None, typer.Option(metavar="OUT.png", help="Draw the results.")] = None,
@@ -56,6 +58,8 @@ def search(
                 same_case=same_case,
                 per_case=per_case,
                 scan=scan,
+                mask=mask,
+                shortlist=shortlist,
             )
             for text in queries
         ]
@@ -76,6 +80,9 @@ def search(
             (text, *row) for text, table in zip(queries, tables, strict=True) for row in arrow_rows(table)
         )
         print_rows(["query", *tables[0].column_names], rows, form)
+    for text, results in answers:
+        if results.doubtful:
+            say(f"The outline of the lesion in {_title(text)} is doubtful: give one with --mask.")
     if stats:
         for text, results in answers:
             say(f"{text}: {results.stats}" if len(queries) > 1 else results.stats)

@@ -33,6 +33,9 @@ CREATE TABLE cbir_paths (
 CREATE TABLE cbir_errors (path VARCHAR NOT NULL, cause VARCHAR NOT NULL);
 CREATE TABLE cbir_thumbnails (cbir_id BIGINT NOT NULL, jpeg BLOB NOT NULL);
 
+-- file_hash is the SHA-256 of a supplied mask's file, and NULL for an automatic mask.
+CREATE TABLE cbir_masks (cbir_id BIGINT NOT NULL, png BLOB NOT NULL, doubtful BOOLEAN NOT NULL, file_hash VARCHAR);
+
 -- Filled from the metadata. An image has any number of labels and at most one case.
 CREATE TABLE cbir_labels (cbir_id BIGINT NOT NULL, label VARCHAR NOT NULL);
 CREATE TABLE cbir_cases (cbir_id BIGINT NOT NULL, cbir_case VARCHAR NOT NULL);
@@ -61,6 +64,17 @@ CREATE TABLE cbir_arrays (
 );
 
 CREATE TABLE cbir_metrics (name VARCHAR NOT NULL, definition VARCHAR NOT NULL);  -- JSON: a tree of nodes
+
+-- How a metric was trained, and on which labels.
+CREATE TABLE cbir_trainings (
+    metric      VARCHAR NOT NULL,
+    training_id VARCHAR NOT NULL,
+    recipe      VARCHAR NOT NULL,  -- JSON
+    label       VARCHAR,           -- the column, unless it was the collection's own labels
+    condition   VARCHAR,
+    notes       VARCHAR NOT NULL   -- JSON
+);
+CREATE TABLE cbir_trained_on (training_id VARCHAR NOT NULL, cbir_id BIGINT NOT NULL, label VARCHAR NOT NULL);
 
 -- The distances from every image to a term's pivots are in cbir_term_<feature>_<distance>.
 CREATE TABLE cbir_pivots (

@@ -1,7 +1,7 @@
 """What learning takes and gives, as plain data."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,15 +20,17 @@ class Examples:
     classes: tuple[str, ...]
     cases: Ids  # equal for views of one case
     kinds: Mapping[str, str]  # of each feature that there is
-    vectors: Callable[[str], Array]  # a feature's rows, read when first asked for
+    read: Callable[[str, Ids], Array]  # a feature's rows for some of the ids, so a sample reads only its own
 
     def __len__(self) -> int:
         return len(self.ids)
 
+    def vectors(self, feature: str) -> Array:
+        return self.read(feature, self.ids)
+
     def take(self, rows: Array) -> "Examples":
         """Some of the rows, by position or by mask. The classes stay, even those left with no image."""
-        picked = self.ids[rows], self.labels[rows], self.classes, self.cases[rows], self.kinds
-        return Examples(*picked, lambda feature: self.vectors(feature)[rows])
+        return replace(self, ids=self.ids[rows], labels=self.labels[rows], cases=self.cases[rows])
 
     def sample(self, most: int, seed: int = 0) -> "Examples":
         """At most so many rows. Small classes are kept whole before large ones are."""

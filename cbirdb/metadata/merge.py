@@ -41,25 +41,34 @@ def rebuild(db: Database, sources: list[Source]) -> None:
         "FROM cbir_items i LEFT JOIN cbir_metadata_merged m ON m.cbir_id = i.cbir_id"
     )
     if label := db.setting(LABEL_SETTING):
-        cell = identifier(label)
-        if not column_type(db, "cbir_metadata_merged", label).endswith("]"):
-            cell = f"string_split({as_text(cell)}, '{LABEL_SEPARATOR}')"
-        _refill(db, "cbir_labels", f"unnest({cell})")
+        _refill(db, "cbir_labels", label_rows(db, label))
     if case := db.setting(CASE_SETTING):
-        _refill(db, "cbir_cases", identifier(case))
+        _refill(db, "cbir_cases", _text_rows(identifier(case)))
+
+
+def label_rows(db: Database, column: str) -> str:
+    """A query for each cbir_id and each label that this column gives it."""
+    cell = identifier(column)
+    if not column_type(db, "cbir_metadata_merged", column).endswith("]"):
+        cell = f"string_split({as_text(cell)}, '{LABEL_SEPARATOR}')"
+    return _text_rows(f"unnest({cell})")
 
 
 def column_type(db: Database, table: str, column: str) -> str:
     return str(db.rows(f"DESCRIBE SELECT {identifier(column)} FROM {table}")[0][1])
 
 
-def _refill(db: Database, table: str, value: str) -> None:
-    db.rows(f"DELETE FROM {table}")
-    db.rows(
-        f"INSERT INTO {table} SELECT DISTINCT cbir_id, {as_text('cbir_value')} AS cbir_text "
+def _text_rows(value: str) -> str:
+    return (
+        f"SELECT DISTINCT cbir_id, {as_text('cbir_value')} AS cbir_text "
         f"FROM (SELECT cbir_id, {value} AS cbir_value FROM cbir_metadata_merged) "
         "WHERE cbir_text IS NOT NULL ORDER BY ALL"
     )
+
+
+def _refill(db: Database, table: str, rows: str) -> None:
+    db.rows(f"DELETE FROM {table}")
+    db.rows(f"INSERT INTO {table} {rows}")
 
 
 def _latest(db: Database, sources: list[Source], column: str) -> str:

@@ -33,8 +33,12 @@ class Nearest(NamedTuple):
     dropped_in_sql: int = 0  # rows, whether or not the filter allows them
 
 
-def find_nearest(space: Space, goal: Goal, candidates: int, radius: float, scan: bool) -> Nearest:
-    """`candidates` is the number of images that the goal allows."""
+def count_allowed(goal: Goal) -> int:
+    return int(np.bitwise_count(goal.among.view(np.uint64)).sum())
+
+
+def find_nearest(space: Space, goal: Goal, radius: float, scan: bool) -> Nearest:
+    candidates = count_allowed(goal)
     if not candidates or not goal.k:
         return Nearest(_NO_IDS, _NO_DISTANCES, "scan", 0)
     row_cost = ROW_COST + sum(

@@ -61,13 +61,16 @@ class Query:
     same_case: bool = False
     per_case: int | None = None
     scan: bool = False
+    mask: "Source | None" = None
+    shortlist: int | None = None  # a hierarchy's K
     among: bytes | None = None  # from `pack`
 
     def __post_init__(self) -> None:
         if self.k != "auto":
             _check_whole("k", self.k, 0)
-        if self.per_case is not None:
-            _check_whole("per_case", self.per_case, 1)
+        for name in ("per_case", "shortlist"):
+            if getattr(self, name) is not None:
+                _check_whole(name, getattr(self, name), 1)
         if self.radius is not None and not (
             isinstance(self.radius, float | int | np.number | Decimal) and self.radius >= 0
         ):

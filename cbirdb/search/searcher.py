@@ -1,23 +1,20 @@
 """From a query to ranked ids."""
 
-import os
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from cbirdb.arrays import Array, Ids, Vector
-from cbirdb.errors import CbirError, ImageError
-from cbirdb.features.catalog import matching_feature
+from cbirdb.arrays import Array, Ids
+from cbirdb.hierarchy import Vote, shortlist_size
 from cbirdb.index.nearest import Goal, leave_out_case, with_rounding
 from cbirdb.picture import Picture
-from cbirdb.read.photos import read_picture
-from cbirdb.search.planner import find_nearest
-from cbirdb.search.query import EVERYTHING, Query, Source, is_whole
+from cbirdb.search.planner import count_allowed, find_nearest
+from cbirdb.search.query import EVERYTHING, Query
+from cbirdb.search.reranking import search_hierarchy
 from cbirdb.search.snapshot import Snapshot
 from cbirdb.search.space import Space
+from cbirdb.search.subject import Subject
 from cbirdb.store.database import Database
 
 _PLANS = {"sql": "pruned in SQL", "bounds": "pruned by bounds", "scan": "sequential scan"}
@@ -31,6 +28,7 @@ class Stats:
     compared: int
     dropped_in_sql: int
     seconds: float
+    votes: tuple[Vote, ...] = ()  # a hierarchy's, from the root down
 
     @property
     def pruned(self) -> int:
@@ -41,7 +39,7 @@ class Stats:
         return (
             f"metric {self.metric}, {_PLANS[self.plan]}: {self.candidates:,} candidates, "
             f"{self.pruned:,} pruned, {self.compared:,} compared ({share:.1%}), {self.seconds * 1000:,.1f} ms"
-        )
+        ) + "".join(f"; group {vote.group} won {vote.share:.0%} of the vote" for vote in self.votes)
 
 
 @dataclass(frozen=True)
@@ -51,6 +49,7 @@ class Ranking:
     paths: list[str]
     stats: Stats
     picture: Picture | None = None  # the query's, unless it is a stored image
+    doubtful: bool = False  # its outline
 
 
 class Searcher:
@@ -77,55 +76,40 @@ class Searcher:
         space = snapshot.space(metric.terms)
         started = time.perf_counter()
 
-        picture, own_id = None, -1
-        if is_whole(query.image):
-            own_id = int(query.image)  # type: ignore[arg-type]
-            if not space.has(own_id):
-                raise CbirError(f"there is no image with cbir_id {own_id}.")
-            vector = space.stored_vector(own_id)
-        else:
-            picture, vector = _describe(query.image, snapshot, space)
-
+        subject = Subject(query, snapshot)
         records = space.records
         if query.weights is not None:
             records = records.copy()
             records["weight"] = [term.weight for term in metric.reweighted(query.weights).terms]
-        among = _allowed(snapshot, space, query, own_id)
-        candidates = int(np.bitwise_count(among.view(np.uint64)).sum())
+        among = _allowed(snapshot, space, query, subject.id)
         limit = np.array([with_rounding(records, query.reach)])
         per_case = min(int(query.per_case or EVERYTHING), EVERYTHING)
-        goal = Goal(records, vector, query.count, per_case, snapshot.cases, among, limit)
-        found = find_nearest(space, goal, candidates, query.reach, query.scan)
+        goal = Goal(records, subject.vector(space), query.count, per_case, snapshot.cases, among, limit)
+        candidates = count_allowed(goal)
+        if metric.branches:
+            shortlist = min(int(query.shortlist or shortlist_size(candidates)), candidates)
+            found, votes = search_hierarchy(snapshot, name, subject, goal, shortlist, query.reach, query.scan)
+        else:
+            found, votes = find_nearest(space, goal, query.reach, query.scan), []
 
         seconds = time.perf_counter() - started
-        stats = Stats(name, found.plan, candidates, found.compared, found.dropped_in_sql, seconds)
-        return Ranking(found.ids, found.distances, snapshot.paths(found.ids), stats, picture)
+        stats = Stats(
+            name, found.plan, candidates, found.compared, found.dropped_in_sql, seconds, tuple(votes)
+        )
+        return Ranking(
+            found.ids, found.distances, snapshot.paths(found.ids), stats, subject.picture, subject.doubtful
+        )
 
 
-def _allowed(snapshot: Snapshot, space: Space, query: Query, own_id: int) -> Array:
+def _allowed(snapshot: Snapshot, space: Space, query: Query, own_id: int | None) -> Array:
     """A bitmap of the images that may be found."""
     bitmap = space.everything.copy()
     if query.among is not None:
         chosen = np.frombuffer(query.among, np.uint8)[: len(bitmap)]
         bitmap[: len(chosen)] &= chosen
         bitmap[len(chosen) :] = 0
-    if own_id >= 0 and query.same_case:
+    if own_id is not None and query.same_case:
         bitmap[own_id >> 3] &= 255 - (1 << (own_id & 7))
-    elif own_id >= 0:
+    elif own_id is not None:
         leave_out_case(bitmap, int(snapshot.cases[own_id]), snapshot.next_in_case)
     return bitmap
-
-
-def _describe(source: Source, snapshot: Snapshot, space: Space) -> tuple[Picture, Vector]:
-    if isinstance(source, str | os.PathLike):
-        source = Path(source).expanduser()
-    elif not isinstance(source, bytes | np.ndarray | Image.Image):
-        shown = "NULL" if source is None else repr(source)
-        raise CbirError(f"a query is an image's path, its bytes or a cbir_id, but this one is {shown}.")
-    features = [matching_feature(column.feature.name, column.feature.fingerprint) for column in space.columns]
-    try:
-        picture = read_picture(source, snapshot.side)
-        return picture, np.concatenate([feature.extract(picture) for feature in features])
-    except ImageError as error:
-        name = source if isinstance(source, Path) else "this image"
-        raise ImageError(f"cannot search by {name}: {error}.") from error

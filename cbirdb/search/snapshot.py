@@ -3,18 +3,23 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from cbirdb.arrays import Ids
+from cbirdb.arrays import Array, Ids
+from cbirdb.describing import Describer
 from cbirdb.errors import VersionError
 from cbirdb.metric import Term
 from cbirdb.search.space import Column, Space
 from cbirdb.store.cache import Bundle, Cache
 from cbirdb.store.database import Database
+from cbirdb.store.derived import read_transform
+from cbirdb.store.examples import read_label_table
 from cbirdb.store.metrics import Metrics
 from cbirdb.store.vectors import stored_features
+from cbirdb.transform import Transform
 
 # One for the process: connections to the same file share its cache folder.
 _loading = threading.RLock()
@@ -26,11 +31,12 @@ class Snapshot:
         self.version, self._db = version, db
         self.cache = Cache(db)
         self._columns: dict[str, Column] = {}
-        self._spaces: dict[Sequence[Term], Space] = {}
+        self._spaces: dict[tuple[Sequence[Term], bool], Space] = {}
+        self._transforms: dict[str, Transform] = {}
+        self._labelled: dict[tuple[str, Sequence[str]], Array] = {}
         with self.reading():
             self.metrics = Metrics(db)
             self.features = stored_features(db)
-            self.side: int = db.setting("working_side")
             held = self.cache.load("images")
             if not held or held["version"][0] != version:
                 held = self.cache.save("images", self._list_images())
@@ -78,13 +84,38 @@ class Snapshot:
                 self._columns[name] = Column(feature, *self.cache.matrix(feature, self.version))
         return self._columns[name]
 
-    def space(self, terms: Sequence[Term]) -> Space:
-        if (space := self._spaces.get(terms)) is None:
+    def has(self, image: int) -> bool:
+        return 0 < image < len(self.cases) and bool(self.cases[image] >= 0)
+
+    @cached_property
+    def describer(self) -> Describer:
+        with self.reading() as db:
+            return Describer.of(db)
+
+    def transform(self, feature: str) -> Transform:
+        if feature not in self._transforms:
             with self.reading() as db:
-                if (space := self._spaces.get(terms)) is None:
+                self._transforms[feature] = read_transform(db, self.features[feature])
+        return self._transforms[feature]
+
+    def labelled(self, metric: str, classes: Sequence[str]) -> Array:
+        """For each cbir_id, whether it has one of these classes among the labels that the metric is for."""
+        if (metric, classes) not in self._labelled:
+            with self.reading() as db:
+                images, places, names = read_label_table(db, self.metrics.trainings[metric].label)
+            members = np.zeros(len(self.cases), bool)
+            members[images[np.isin(names, classes)[places]]] = True
+            self._labelled[metric, classes] = members
+        return self._labelled[metric, classes]
+
+    def space(self, terms: Sequence[Term], indexed: bool = True) -> Space:
+        if (space := self._spaces.get((terms, indexed))) is None:
+            with self.reading() as db:
+                if (space := self._spaces.get((terms, indexed))) is None:
                     space = Space(terms, {term.feature: self.column(term.feature) for term in terms})
-                    space.attach_index(db, self.cache)
-                    self._spaces[terms] = space
+                    if indexed:
+                        space.attach_index(db, self.cache)
+                    self._spaces[terms, indexed] = space
         return space
 
     def fill_cache(self) -> None:
@@ -92,5 +123,6 @@ class Snapshot:
         if self._db.path is not None:
             with _loading:
                 for metric in self.metrics.values():
-                    self.space(metric.terms)
+                    for node in metric.nodes():
+                        self.space(node.terms, indexed=node is metric)
                 self.cache.keep_only(self.cache.used)

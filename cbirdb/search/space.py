@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbirdb.arrays import Array, Ids, Vector
+from cbirdb.arrays import Array, Ids
 from cbirdb.distances import Distance, distance_for
 from cbirdb.index.layout import Layout, PivotedTerm, build_layout
 from cbirdb.index.nearest import TERM
@@ -56,12 +56,6 @@ class Space:
         whole_words = np.pad(self._described, (0, -len(self._described) % 64))
         self.everything = np.packbits(whole_words, bitorder="little")
         self.index: Index | None = None
-
-    def has(self, image: int) -> bool:
-        return 0 < image < len(self._described) and bool(self._described[image])
-
-    def stored_vector(self, image: int) -> Vector:
-        return np.concatenate([column.matrix[image] for column in self.columns])
 
     def attach_index(self, db: Database, cache: Cache) -> None:
         """Use the cached layout if it still fits the vectors, or else build one from the pivot tables."""

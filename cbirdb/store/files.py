@@ -41,9 +41,10 @@ def record_files(db: Database, contents: Mapping[File, str]) -> None:
     db.insert("cbir_paths", rows)
 
 
-def record_errors(db: Database, causes: Mapping[str, str]) -> None:
-    db.rows("DELETE FROM cbir_errors WHERE path IN (SELECT unnest(?))", [list(causes)])
-    db.insert("cbir_errors", pa.table({"path": list(causes), "cause": list(causes.values())}))
+def record_errors(db: Database, causes: Mapping[str, str], cleared: Sequence[str] = ()) -> None:
+    db.rows("DELETE FROM cbir_errors WHERE path IN (SELECT unnest(?::VARCHAR[]))", [[*causes, *cleared]])
+    if causes:
+        db.insert("cbir_errors", pa.table({"path": list(causes), "cause": list(causes.values())}))
 
 
 def follow_moves(db: Database) -> None:

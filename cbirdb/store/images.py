@@ -1,41 +1,54 @@
 """The images of a collection: adding them, picking them out with SQL, and deleting them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
-from cbirdb.arrays import Ids, Vector
+from cbirdb.arrays import Ids
 from cbirdb.errors import CbirError, explain
-from cbirdb.sqltext import identifier
 from cbirdb.store import terms, vectors
 from cbirdb.store.database import Database
-from cbirdb.store.matrices import read_ids
+from cbirdb.store.matrices import delete_rows, read_ids
 
 
-@dataclass(frozen=True)
-class NewImage:
+class Item(NamedTuple):
+    """Where an image's pixels are."""
+
     path: str
     content_hash: str
-    vectors: Mapping[str, Vector]
-    thumbnail: bytes
 
 
 def count_images(db: Database) -> int:
     return int(db.value("SELECT count(*) FROM cbir_items"))
 
 
-def add_images(db: Database, images: Sequence[NewImage]) -> None:
+def add_items(db: Database, items: Sequence[Item], thumbnails: Sequence[bytes]) -> Ids:
     first = db.value("SELECT next_id FROM cbir_state")
-    db.rows("UPDATE cbir_state SET next_id = ?", [first + len(images)])
-    ids = np.arange(first, first + len(images))
-    hashes, paths = [image.content_hash for image in images], [image.path for image in images]
-    db.insert("cbir_items", pa.table({"cbir_id": ids, "content_hash": hashes, "path": paths}))
-    db.insert("cbir_thumbnails", pa.table({"cbir_id": ids, "jpeg": [image.thumbnail for image in images]}))
-    for name in images[0].vectors:
-        vectors.add_vectors(db, name, ids, np.stack([image.vectors[name] for image in images]))
+    db.rows("UPDATE cbir_state SET next_id = ?", [first + len(items)])
+    ids = np.arange(first, first + len(items))
+    columns = dict(zip(Item._fields, zip(*items, strict=True), strict=True))
+    db.insert("cbir_items", pa.table({"cbir_id": ids, **columns}))
+    db.insert("cbir_thumbnails", pa.table({"cbir_id": ids, "jpeg": thumbnails}))
+    return ids
+
+
+def all_ids(db: Database) -> Ids:
+    return read_ids(db, "SELECT cbir_id FROM cbir_items")
+
+
+def read_items(db: Database, ids: Sequence[int]) -> list[Item]:
+    return [Item(*row) for row in _rows_of(db, "cbir_items", ", ".join(Item._fields), ids)]
+
+
+def _rows_of(db: Database, table: str, columns: str, ids: Sequence[int]) -> list[Sequence[Any]]:
+    sql = f"SELECT cbir_id, {columns} FROM {table} WHERE cbir_id IN (SELECT unnest(?::BIGINT[]))"
+    found = {row[0]: row[1:] for row in db.rows(sql, [ids])}
+    if missing := set(ids) - found.keys():
+        raise CbirError(f"there is no image with cbir_id {min(missing)}.")
+    return [found[image] for image in ids]
 
 
 def matching_ids(db: Database, where: str) -> Ids:
@@ -53,27 +66,25 @@ def replaced_ids(db: Database) -> Ids:
     return read_ids(db, "SELECT cbir_id FROM cbir_items ANTI JOIN cbir_paths USING (content_hash)")
 
 
-def delete_images(db: Database, ids: Ids) -> None:
-    """Delete their rows, and the terms that had one of them as a pivot."""
-    tables = ["cbir_items", "cbir_thumbnails", "cbir_labels", "cbir_cases"]
-    tables += map(vectors.feature_table, vectors.stored_features(db))
+def delete_vectors(db: Database, features: Collection[str], ids: Ids) -> None:
+    """With their pivot distances, and the terms that had one of the images as a pivot."""
+    tables = list(map(vectors.feature_table, features))
     for term, pivots in terms.stored_pivots(db).items():
-        if np.isin(pivots.ids, ids).any():
+        if term[0] in features and np.isin(pivots.ids, ids).any():
             terms.drop_term(db, term)
-        else:
+        elif term[0] in features:
             tables.append(terms.term_table(term))
-    with db.lend(pa.table({"cbir_id": ids})) as doomed:
-        for table in tables:
-            db.rows(f"DELETE FROM {identifier(table)} WHERE cbir_id IN (FROM {doomed})")
+    delete_rows(db, tables, ids)
+
+
+def delete_images(db: Database, ids: Ids) -> None:
+    delete_vectors(db, vectors.stored_features(db), ids)
+    delete_rows(db, ["cbir_items", "cbir_thumbnails", "cbir_masks", "cbir_labels", "cbir_cases"], ids)
     db.rows("DELETE FROM cbir_paths WHERE content_hash NOT IN (SELECT content_hash FROM cbir_items)")
 
 
 def read_thumbnails(db: Database, ids: Sequence[int]) -> list[bytes]:
-    sql = "SELECT cbir_id, jpeg FROM cbir_thumbnails WHERE cbir_id IN (SELECT unnest(?::BIGINT[]))"
-    found = dict(db.rows(sql, [ids]))
-    if missing := set(ids) - found.keys():
-        raise CbirError(f"there is no image with cbir_id {min(missing)}.")
-    return [found[image] for image in ids]
+    return [jpeg for (jpeg,) in _rows_of(db, "cbir_thumbnails", "jpeg", ids)]
 
 
 def read_labels(db: Database, ids: Sequence[int]) -> list[list[str]]:

@@ -1,6 +1,6 @@
 """Moving rows of numbers between NumPy and tables that have a cbir_id and one array column."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -22,10 +22,18 @@ def read_ids(db: Database, sql: str, parameters: tuple[object, ...] = ()) -> Ids
     return np.sort(np.asarray(column, np.int64))
 
 
-def read_batches(db: Database, table: str, column: str, ids: Ids) -> Iterator[tuple[Ids, Array]]:
+def delete_rows(db: Database, tables: Iterable[str], ids: Ids) -> None:
+    with db.lend(pa.table({"cbir_id": ids})) as doomed:
+        for table in tables:
+            db.rows(f"DELETE FROM {identifier(table)} WHERE cbir_id IN (FROM {doomed})")
+
+
+def read_batches(
+    db: Database, table: str, column: str, ids: Ids, size: int = BATCH
+) -> Iterator[tuple[Ids, Array]]:
     """The rows of these sorted ids, in order and in bounded memory. The table must have them all."""
-    for start in range(0, len(ids), BATCH):
-        wanted = ids[start : start + BATCH]
+    for start in range(0, len(ids), size):
+        wanted = ids[start : start + size]
         with db.lend(pa.table({"cbir_id": wanted})) as lent:
             # The range lets DuckDB pass over whole row groups.
             sql = f"SELECT cbir_id, {column} FROM {identifier(table)} WHERE cbir_id BETWEEN ? AND ?"

@@ -2,15 +2,32 @@
 
 import json
 import re
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
 
 from cbirdb.distances import distance_for
 from cbirdb.errors import CbirError
+from cbirdb.learning.examples import Examples
+from cbirdb.learning.recipes import Recipe
 from cbirdb.metric import Metric
 from cbirdb.store.database import Database
+from cbirdb.store.derived import drop_feature
 from cbirdb.store.vectors import stored_features
 
 DEFAULT, UNTRAINED = "default", "histograms"
+
+
+@dataclass(frozen=True)
+class Training:
+    training_id: str
+    recipe: Recipe
+    label: str | None  # the column, unless it was the collection's own labels
+    condition: str | None
+    notes: Mapping[str, Any]
 
 
 class Metrics(dict[str, Metric]):
@@ -20,6 +37,10 @@ class Metrics(dict[str, Metric]):
         rows = db.rows("SELECT name, definition FROM cbir_metrics ORDER BY name")
         super().__init__((name, Metric.from_plain(json.loads(text))) for name, text in rows)
         self.default: str = DEFAULT if DEFAULT in self else db.setting("default_metric", UNTRAINED)
+        self.trainings = {
+            name: Training(training_id, Recipe(**json.loads(recipe)), label, condition, json.loads(notes))
+            for name, training_id, recipe, label, condition, notes in db.rows("FROM cbir_trainings")
+        }
 
     def resolve(self, name: str | None) -> str:
         """The stored name that `name` stands for."""
@@ -38,10 +59,32 @@ def check_name(name: str) -> None:
 def save_metric(db: Database, name: str, metric: Metric) -> None:
     check_name(name)
     features = stored_features(db)
-    for term in metric.terms:
+    for term in (term for node in metric.nodes() for term in node.terms):
         if term.feature not in features:
             known = f"use {', '.join(features)}" if features else "ingest images first"
             raise CbirError(f"the collection has no feature '{term.feature}': {known}.")
         distance_for(term.distance, features[term.feature].kind)
     db.rows("DELETE FROM cbir_metrics WHERE name = ?", [name])
+    db.rows("DELETE FROM cbir_trainings WHERE metric = ?", [name])
     db.rows("INSERT INTO cbir_metrics VALUES (?, ?)", [name, json.dumps(asdict(metric))])
+
+
+def save_training(db: Database, name: str, training: Training, examples: Examples) -> None:
+    recipe, notes = json.dumps(asdict(training.recipe)), json.dumps(training.notes)
+    row = [name, training.training_id, recipe, training.label, training.condition, notes]
+    db.rows("INSERT INTO cbir_trainings VALUES (?, ?, ?, ?, ?, ?)", row)
+    db.rows("DELETE FROM cbir_trained_on WHERE training_id = ?", [training.training_id])
+    rows, classes = np.nonzero(examples.labels)
+    seen = {"cbir_id": examples.ids[rows], "label": pa.array(examples.classes).take(classes)}
+    db.insert(
+        "cbir_trained_on", pa.table({"training_id": pa.repeat(training.training_id, len(rows)), **seen})
+    )
+
+
+def drop_unused(db: Database) -> None:
+    """Drop the derived features and the records of training that no metric needs any more."""
+    used = {feature for metric in Metrics(db).values() for feature in metric.features()}
+    for feature in stored_features(db).values():
+        if feature.inputs and feature.name not in used:
+            drop_feature(db, feature.name)
+    db.rows("DELETE FROM cbir_trained_on WHERE training_id NOT IN (SELECT training_id FROM cbir_trainings)")

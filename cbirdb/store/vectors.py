@@ -1,7 +1,7 @@
 """The feature tables: one for each feature, with a row for each image."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 from cbirdb.arrays import Array, Ids
 from cbirdb.sqltext import identifier
 from cbirdb.store.database import Database
-from cbirdb.store.matrices import as_column, read_batches, read_ids
+from cbirdb.store.matrices import BATCH, as_column, read_batches, read_ids
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,11 @@ class StoredFeature:
     size: int
     fingerprint: str
     settings: Mapping[str, Any]
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The features that it is derived from. None, if it is taken from the picture."""
+        return tuple(self.settings.get("inputs", ()))
 
 
 def feature_table(name: str) -> str:
@@ -42,6 +47,11 @@ def create_feature(db: Database, feature: StoredFeature) -> None:
     db.rows("INSERT INTO cbir_features VALUES (?, ?, ?, ?, ?)", row)
 
 
+def drop_vectors(db: Database, name: str) -> None:
+    db.rows(f"DROP TABLE {identifier(feature_table(name))}")
+    db.rows("DELETE FROM cbir_features WHERE name = ?", [name])
+
+
 def add_vectors(db: Database, name: str, ids: Ids, vectors: Array) -> None:
     columns = {"cbir_id": ids, "vector": as_column(vectors), "stamp": np.full(len(ids), db.version())}
     db.insert(feature_table(name), pa.table(columns))
@@ -51,8 +61,17 @@ def described_ids(db: Database, name: str) -> Ids:
     return read_ids(db, f"SELECT cbir_id FROM {identifier(feature_table(name))}")
 
 
+def complete_ids(db: Database, names: Sequence[str], among: Ids | None = None) -> Ids:
+    """The images that have all these features."""
+    ids = described_ids(db, names[0]) if among is None else among
+    for name in names:
+        ids = ids[np.isin(ids, described_ids(db, name), kind="table")]
+    return ids
+
+
 def vector_batches(db: Database, name: str, ids: Ids) -> Iterator[tuple[Ids, Array]]:
-    return read_batches(db, feature_table(name), "vector", ids)
+    size = db.value("SELECT size FROM cbir_features WHERE name = ?", [name])
+    return read_batches(db, feature_table(name), "vector", ids, min(BATCH, BATCH * 512 // size + 1))
 
 
 def read_vectors(db: Database, name: str, ids: Ids) -> Array:

@@ -1,0 +1,76 @@
+"""Describing stored images again: those that lack a feature, and those that have a new mask."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cbirdb.arrays import Ids
+from cbirdb.describing import Describer, Description
+from cbirdb.errors import ImageError
+from cbirdb.features.catalog import matching_feature
+from cbirdb.progress import Progress, counted
+from cbirdb.saving import BATCH_IMAGES, in_batches, save_descriptions
+from cbirdb.store import files, images, vectors
+from cbirdb.store.database import Database
+from cbirdb.store.masks import StoredMask, read_masks
+from cbirdb.threads import batched, streamed
+
+
+class _Job(NamedTuple):
+    image: int
+    item: images.Item
+    features: list[str]
+    mask: Path | StoredMask | None
+
+
+def incomplete_ids(db: Database) -> Ids:
+    """The images that lack a feature, which metrics that use it cannot find."""
+    every, names = images.all_ids(db), list(vectors.stored_features(db))
+    return np.setdiff1d(every, vectors.complete_ids(db, names, every), assume_unique=True)
+
+
+def backfill(
+    db: Database, ids: Ids, new_masks: Mapping[int, Path], progress: Progress
+) -> tuple[int, dict[str, str]]:
+    """Returns how many images were brought up to date, and for each path that failed, the cause."""
+    describer, updated, causes = Describer.of(db), 0, {}
+
+    def run(job: _Job) -> tuple[_Job, Description | str]:
+        try:
+            return job, describer.describe(describer.read_item(job.item), job.features, job.mask)
+        except ImageError as error:
+            return job, f"it cannot be described again: {error}"
+
+    outcomes = streamed(run, _jobs(db, describer, ids, new_masks))
+    for batch in in_batches(counted(outcomes, progress, "updating", len(ids))):
+        done = {job.image: outcome for job, outcome in batch if isinstance(outcome, Description)}
+        failed = {job.item.path: outcome for job, outcome in batch if isinstance(outcome, str)}
+        with db.write():
+            _replace(db, done)
+            files.record_errors(db, failed, cleared=[job.item.path for job, _ in batch])
+        updated, causes = updated + len(done), causes | failed
+    return updated, causes
+
+
+def _jobs(db: Database, describer: Describer, ids: Ids, new_masks: Mapping[int, Path]) -> Iterator[_Job]:
+    names = list(describer.fingerprints)
+    regional = [matching_feature(*feature).regional for feature in describer.fingerprints.items()]
+    lacking = np.column_stack([~np.isin(ids, vectors.described_ids(db, name)) for name in names])
+    for rows in batched(range(len(ids)), BATCH_IMAGES):
+        some = ids[rows].tolist()
+        stored = read_masks(db, some)
+        for row, image, item in zip(rows, some, images.read_items(db, some), strict=True):
+            mask = new_masks.get(image) or stored.get(image)
+            outlined_anew = describer.has_lesions and not isinstance(mask, StoredMask)
+            wanted = lacking[row] | np.logical_and(regional, outlined_anew)
+            yield _Job(image, item, [names[column] for column in np.flatnonzero(wanted)], mask)
+
+
+def _replace(db: Database, done: Mapping[int, Description]) -> None:
+    for feature in vectors.stored_features(db).values():
+        sources = feature.inputs or (feature.name,)
+        if stale := [image for image, new in done.items() if not new.vectors.keys().isdisjoint(sources)]:
+            images.delete_vectors(db, [feature.name], np.array(stale))
+    save_descriptions(db, np.array(list(done), np.int64), list(done.values()))

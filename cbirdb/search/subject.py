@@ -1,0 +1,95 @@
+"""What a query is about, as vectors: a stored image, or a picture that is described on the spot."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from cbirdb.arrays import Array, Vector
+from cbirdb.errors import CbirError, ImageError
+from cbirdb.picture import Picture
+from cbirdb.read.masks import read_mask
+from cbirdb.read.photos import read_picture
+from cbirdb.search.query import Query, is_whole
+from cbirdb.search.snapshot import Snapshot
+from cbirdb.search.space import Space
+from cbirdb.store.images import read_items
+
+
+class Subject:
+    def __init__(self, query: Query, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._vectors: dict[str, Vector] = {}
+        self._name = "this image"
+        self.id = int(query.image) if is_whole(query.image) else None  # type: ignore[arg-type]
+        self.picture: Picture | None = None
+        self.doubtful = False
+        if self.id is not None and not snapshot.has(self.id):
+            raise CbirError(f"there is no image with cbir_id {self.id}.")
+        if self.id is None or query.mask is not None:
+            try:
+                self.picture, self.doubtful = self._outlined(self._read(query), query.mask)
+            except ImageError as error:
+                raise self._refusal(error) from error
+
+    def _refusal(self, error: ImageError) -> ImageError:
+        return ImageError(f"cannot search by {self._name}: {error}.")
+
+    def _read(self, query: Query) -> Picture:
+        describer = self._snapshot.describer
+        if self.id is not None:
+            with self._snapshot.reading() as db:
+                [item] = read_items(db, [self.id])
+            return describer.read_item(item)
+        source = _readable(query.image, "a query is an image's path, its bytes or a cbir_id")
+        if isinstance(source, Path):
+            self._name = str(source)
+        return read_picture(source, describer.side)
+
+    def _outlined(self, picture: Picture, mask: Any) -> tuple[Picture, bool]:
+        describer = self._snapshot.describer
+        if mask is None:
+            return describer.outlined(picture)
+        if not describer.has_lesions:
+            raise CbirError("a mask needs the lesion features: ingest with --preset skin, or leave it out.")
+        try:
+            lesion = read_mask(_readable(mask, "a mask is an image's path or its bytes"), picture)
+        except ImageError as error:
+            raise ImageError(f"the mask is of no use: {error}") from error
+        return describer.outlined(picture, lesion)
+
+    def vector(self, space: Space) -> Vector:
+        """The vectors of the space's terms, end to end."""
+        return np.concatenate([self.feature(term.feature) for term in space.terms])
+
+    def feature(self, name: str) -> Vector:
+        if name not in self._vectors:
+            self._vectors[name] = (
+                self._stored(name) if self.picture is None else self._described(name, self.picture)
+            )
+        return self._vectors[name]
+
+    def _stored(self, name: str) -> Vector:
+        column = self._snapshot.column(name)
+        if not column.stamps[self.id]:
+            raise CbirError(f"image {self.id} lacks the feature '{name}': ingest its file again.")
+        return column.matrix[self.id]  # type: ignore[no-any-return]
+
+    def _described(self, name: str, picture: Picture) -> Vector:
+        if self._snapshot.features[name].inputs:
+            row: Vector = self._snapshot.transform(name).apply(lambda source: self.feature(source)[None])[0]
+            return row
+        try:
+            return self._snapshot.describer.vectors(picture, [name])[name]
+        except ImageError as error:
+            raise self._refusal(error) from error
+
+
+def _readable(source: Any, rule: str) -> Path | bytes | Array | Image.Image:
+    if isinstance(source, str | os.PathLike):
+        return Path(source).expanduser()
+    if not isinstance(source, bytes | np.ndarray | Image.Image):
+        raise CbirError(f"{rule}, but this one is {'NULL' if source is None else repr(source)}.")
+    return source
