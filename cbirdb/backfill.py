@@ -35,7 +35,8 @@ def backfill(
     db: Database, ids: Ids, new_masks: Mapping[int, Path], progress: Progress
 ) -> tuple[int, dict[str, str]]:
     """Returns how many images were brought up to date, and for each path that failed, the cause."""
-    describer, updated, causes = Describer.of(db), 0, {}
+    describer, updated = Describer.of(db), 0
+    causes: dict[str, str] = {}
 
     def run(job: _Job) -> tuple[_Job, Description | str]:
         try:

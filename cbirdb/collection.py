@@ -112,7 +112,7 @@ class Collection:
         same_case: bool = False,
         per_case: int | None = None,
         scan: bool = False,
-        mask: Source | None = None,
+        mask: "Source | None" = None,
         shortlist: int | None = None,
     ) -> Results:
         """The k images nearest to a file, its bytes, an array, a PIL image or a cbir_id.

@@ -52,5 +52,5 @@ def _vote(
     if not ballots.any():
         return None
     totals = ballots.sum(axis=1) * [branch.vote for branch in branches]
-    winner = min(np.flatnonzero(totals == totals.max()), key=lambda tied: ballots[tied].argmax())
+    winner = min(np.flatnonzero(totals == totals.max()).tolist(), key=lambda tied: ballots[tied].argmax())
     return branches[winner], float(totals[winner] / totals.sum())

@@ -44,7 +44,7 @@ class Examples:
         return self.take(np.sort(np.argsort(turn)[:most]))
 
     def folds(self, count: int, seed: int = 0) -> Iterator[Array]:
-        """Masks of held-out rows. A case is never split, and each class is spread as evenly as that allows."""
+        """Masks of held-out rows. A case is never split, and classes are spread as evenly as can be."""
         cases, case_of = np.unique(self.cases, return_inverse=True)
         held = np.zeros((len(cases), len(self.classes)))
         np.add.at(held, case_of, self.labels / np.maximum(self.labels.sum(axis=0), 1))

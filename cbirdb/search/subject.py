@@ -75,7 +75,7 @@ class Subject:
         column = self._snapshot.column(name)
         if not column.stamps[self.id]:
             raise CbirError(f"image {self.id} lacks the feature '{name}': ingest its file again.")
-        return column.matrix[self.id]  # type: ignore[no-any-return]
+        return column.matrix[self.id]
 
     def _described(self, name: str, picture: Picture) -> Vector:
         if self._snapshot.features[name].inputs:

@@ -1,4 +1,4 @@
-"""Derived features. Their vectors are stored like any others, so every metric takes one path through search."""
+"""Derived features. They are stored like any others, so every metric takes one path through search."""
 
 from functools import partial
 

@@ -35,7 +35,7 @@ def load_examples(db: Database, ids: Ids | None = None, label: str | None = None
     kept = np.isin(images, chosen)
     labels = np.zeros((len(chosen), len(classes)), bool)
     labels[np.searchsorted(chosen, images[kept]), places[kept]] = True
-    present = labels.any(axis=0)
+    present = np.unique(places[kept])
 
     firsts = db.arrow("SELECT cbir_id, min(cbir_id) OVER (PARTITION BY cbir_case) FROM cbir_cases")
     cases = np.arange(db.value("SELECT next_id FROM cbir_state"))
@@ -51,6 +51,6 @@ def load_examples(db: Database, ids: Ids | None = None, label: str | None = None
             return whole(feature)[np.searchsorted(chosen, wanted)]
         return vectors.read_vectors(db, feature, wanted)
 
-    names = tuple(name for name, seen in zip(classes, present, strict=True) if seen)
+    names = tuple(classes[place] for place in present)
     kinds = {name: stored.kind for name, stored in features.items()}
     return Examples(chosen, labels[:, present], names, cases[chosen], kinds, read)

@@ -26,7 +26,7 @@ def save_masks(db: Database, ids: Ids, masks: Sequence[StoredMask]) -> None:
 
 
 def read_masks(db: Database, ids: Sequence[int]) -> dict[int, StoredMask]:
-    sql = "SELECT cbir_id, png, doubtful, file_hash FROM cbir_masks WHERE cbir_id IN (SELECT unnest(?::BIGINT[]))"
+    sql = "FROM cbir_masks WHERE cbir_id IN (SELECT unnest(?::BIGINT[]))"
     return {image: StoredMask(*mask) for image, *mask in db.rows(sql, [ids])}
 
 
