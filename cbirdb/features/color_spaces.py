@@ -20,10 +20,11 @@ Channel = Literal["amount", "opponent", "hue"]
 f32 = np.float32  # a plain Python number would widen a kernel's arithmetic to float64
 
 _ENCODED = np.arange(256) / 255
-_LINEAR = np.where(_ENCODED > 0.04045, ((_ENCODED + 0.055) / 1.055) ** 2.4, _ENCODED / 12.92).astype(f32)
+_LINEAR = np.where(_ENCODED > 0.04045, ((_ENCODED + 0.055) / 1.055) ** 2.4, _ENCODED / 12.92)
 _RGB_TO_XYZ = [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
 _D65_WHITE = [[0.95047], [1.0], [1.08883]]
-_RGB_TO_RELATIVE_XYZ = np.divide(_RGB_TO_XYZ, _D65_WHITE).astype(f32)
+_RGB_TO_RELATIVE_XYZ = np.divide(_RGB_TO_XYZ, _D65_WHITE)
+_LINEAR_32, _RGB_TO_RELATIVE_XYZ_32 = _LINEAR.astype(f32), _RGB_TO_RELATIVE_XYZ.astype(f32)
 _NEUTRAL_CHROMA = 0.001  # below this the pixel is grey, and its hue would be rounding noise
 # atan(t) / t as a polynomial in t^2, highest power first.
 _ARCTANGENT = np.array(
@@ -91,11 +92,22 @@ def to_hsv(colors: Array) -> Array:
 @simd_kernel
 def to_lab(colors: Array) -> Array:
     """CIE L*a*b* under D65."""
-    planes, rgb = np.empty((3, len(colors)), f32), colors.reshape(-1)
+    return _lab(colors, _LINEAR_32, _RGB_TO_RELATIVE_XYZ_32)
+
+
+def to_precise_lab(colors: Array) -> Array:
+    """In float64, for cutting into levels: float32 would put some pixels on the wrong side of an edge."""
+    return _lab(colors, _LINEAR, _RGB_TO_RELATIVE_XYZ)
+
+
+@simd_kernel
+def _lab(colors: Array, linear: Array, m: Array) -> Array:
+    """In the precision of its tables."""
+    real = linear.dtype.type
+    planes, rgb = np.empty((3, len(colors)), linear.dtype), colors.reshape(-1)
     for i in range(len(colors)):  # apart from the arithmetic, as look-ups do not vectorise
         for channel in range(3):
-            planes[channel, i] = _LINEAR[rgb[3 * i + channel]]
-    m = _RGB_TO_RELATIVE_XYZ
+            planes[channel, i] = linear[rgb[3 * i + channel]]
     for i in range(len(colors)):
         red, green, blue = planes[0, i], planes[1, i], planes[2, i]
         planes[0, i] = m[0, 0] * red + m[0, 1] * green + m[0, 2] * blue
@@ -104,13 +116,15 @@ def to_lab(colors: Array) -> Array:
     values = planes.reshape(-1)
     for i in range(values.size):
         value = values[i]
-        root = _cube_root(value)
-        values[i] = root if value > f32(0.008856) else f32(7.787) * value + f32(16 / 116)
+        root = _cube_root(f32(value))
+        if real(1) + real(1e-9) > real(1):  # float64, known when compiling
+            root = real(2 / 3) * root + real(1 / 3) * value / (real(root) * root)
+        values[i] = root if value > real(0.008856) else real(7.787) * value + real(16 / 116)
     for i in range(len(colors)):
         x, y, z = planes[0, i], planes[1, i], planes[2, i]
-        planes[0, i] = f32(1.16) * y - f32(0.16)
-        planes[1, i] = f32(5) * (x - y)
-        planes[2, i] = f32(2) * (y - z)
+        planes[0, i] = real(1.16) * y - real(0.16)
+        planes[1, i] = real(5) * (x - y)
+        planes[2, i] = real(2) * (y - z)
     return planes
 
 

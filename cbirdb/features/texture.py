@@ -1,88 +1,49 @@
-"""Co-occurrence texture of the lesion and of the healthy skin."""
+"""Co-occurrence texture of the lesion and of the healthy skin. texture_names.py gives the layout."""
 
 import numpy as np
 
-from cbirdb.arrays import Array, Mask, Vector
+from cbirdb.arrays import Array, Mask, Pixels, Vector
 from cbirdb.errors import ImageError
-from cbirdb.features import color_spaces
+from cbirdb.features.color_spaces import to_hsv, to_precise_lab
+from cbirdb.features.cooccurrence import cooccurrence_values
 from cbirdb.features.planes import kernel_input
 from cbirdb.features.regions import counted
-from cbirdb.features.texture_names import DISTANCES
-from cbirdb.jit import simd_kernel
+from cbirdb.jit import kernel
 from cbirdb.picture import Picture
+
+# A level is floor(scale x channel + shift). The cut in hue falls in cyan, and a grey lies mid-level in Lab.
+# Hue and saturation are ratios of small integers: the nudge keeps one that lies on an edge from rounding down.
+_NUDGE = 0.0003
+_HSV_SCALES, _HSV_SHIFTS = (256.0, 256.0, 256.0), (128 + _NUDGE, _NUDGE, _NUDGE)
+_LAB_SCALES, _LAB_SHIFTS = (255.0, 100.0, 100.0), (0.5, 128.5, 128.5)
 
 
 def texture(picture: Picture) -> Vector:
-    lesion, skin = counted(picture, picture.lesion), counted(picture, picture.skin)
+    """The lesion's values, or else the visible pixels'. Then the skin's, or else the same again."""
+    lesion = counted(picture, picture.lesion)
     if lesion is None:
         lesion = np.ones(picture.pixels.shape[:2], bool)
     if not lesion.any():
         raise ImageError("the lesion mask covers no visible pixel")
-    values = _region(picture, lesion)
-    has_skin = picture.skin is not None and skin is not None and skin.any()
-    return np.concatenate([values, _region(picture, skin) if has_skin and skin is not None else values])
+    values = _region_values(picture.pixels, lesion)
+    skin = None if picture.skin is None else counted(picture, picture.skin)
+    return np.concatenate(
+        [values, _region_values(picture.pixels, skin) if skin is not None and skin.any() else values]
+    )
 
 
-def _region(picture: Picture, region: Mask) -> Vector:
-    colors = kernel_input(picture.pixels[region])
-    hsv = color_spaces.to_hsv(colors) * 256 + [[128.0003], [0.0003], [0.0003]]
-    lab = color_spaces.to_lab(colors) * [[255], [100], [100]] + [[0.5], [128.5], [128.5]]
-    levels = np.concatenate([colors.T, hsv, lab]).clip(0, 255).astype(np.uint8).reshape(3, 3, -1)
-    number = np.full(np.add(region.shape, 60), -1, np.int32)
-    number[30:-30, 30:-30][region] = np.arange(len(colors))
-    return _values(np.ascontiguousarray(levels), number.reshape(-1), number.shape[1]).reshape(-1)
+def _region_values(pixels: Pixels, region: Mask) -> Vector:
+    colors = kernel_input(pixels.reshape(-1, 3).compress(region.reshape(-1), axis=0))
+    levels = np.empty((3, 3, len(colors)), np.uint8)
+    levels[0] = colors.T
+    _quantise(to_hsv(colors), _HSV_SCALES, _HSV_SHIFTS, levels[1])
+    _quantise(to_precise_lab(colors), _LAB_SCALES, _LAB_SHIFTS, levels[2])
+    return cooccurrence_values(levels, kernel_input(region)).reshape(-1)
 
 
-@simd_kernel
-def _values(levels: Array, number: Array, stride: int) -> Array:
-    out = np.zeros((3, 6, 6, 3, 12), np.float32)
-    places = np.nonzero(number >= 0)[0]
-    for step, d in enumerate(DISTANCES):
-        here, there, n = np.empty(4 * places.size, np.uint32), np.empty(4 * places.size, np.uint32), 0
-        for offset in (d, d * stride + d, d * stride, d * stride - d):
-            for p in range(places.size):
-                if number[places[p] + offset] >= 0:
-                    here[n], there[n] = p, number[places[p] + offset]
-                    n += 1
-        if n == 0:
-            continue
-        for space in range(3):
-            for pair, (u, v) in enumerate(((0, 0), (1, 1), (2, 2), (0, 1), (0, 2), (1, 2))):
-                a, b = levels[space, u], levels[space, v]
-                counts = np.zeros((256, 256), np.int32)
-                for p in range(n):
-                    counts[a[here[p]], b[there[p]]] += 1
-                    counts[a[there[p]], b[here[p]]] += 1
-                for depth in (2, 1, 0):
-                    counts = _statistics(counts, 2 * n, out[space, pair, step, depth])
-    return out
-
-
-@simd_kernel
-def _statistics(counts: Array, total: int, out: Array) -> Array:
-    rows, columns = np.nonzero(counts)
-    pooled = np.zeros((len(counts) // 2, len(counts) // 2), np.int32)
-    mi = mj = 0.0
-    for i, j in zip(rows, columns):  # noqa: B905
-        pooled[i // 2, j // 2] += counts[i, j]
-        mi, mj = mi + i * counts[i, j], mj + j * counts[i, j]
-    mi, mj, s, vj = mi / total, mj / total, np.zeros(12), 0.0
-    for i, j in zip(rows, columns):  # noqa: B905
-        p, gap, c = counts[i, j] / total, abs(i - j), i + j - mi - mj
-        s[0] += p * p
-        s[1] += gap * gap * p
-        s[2] += (i - mi) * (j - mj) * p
-        s[3] -= p * np.log(p)
-        s[4] += p / (1 + gap)
-        s[5] += p / (1 + gap * gap)
-        s[6] += c * c * c * p
-        s[7] += c * c * c * c * p
-        s[8] = max(s[8], p)
-        s[9] += i * j * p
-        s[10] += gap * p
-        s[11] += (i - mi) ** 2 * p
-        vj += (j - mj) ** 2 * p
-    s[2] = s[2] / np.sqrt(s[11] * vj) if s[11] * vj > 1e-15 else 1.0
-    for k in range(12):
-        out[k] = s[k]
-    return pooled
+@kernel
+def _quantise(planes: Array, scales: tuple[float, ...], shifts: tuple[float, ...], levels: Array) -> None:
+    for channel in range(3):
+        values, out, scale, shift = planes[channel], levels[channel], scales[channel], shifts[channel]
+        for i in range(len(values)):
+            out[i] = min(np.int32(values[i] * scale + shift), np.int32(255))
