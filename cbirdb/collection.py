@@ -26,6 +26,7 @@ from cbirdb.store.metrics import drop_unused, save_metric
 from cbirdb.summary import describe_collection, list_metrics
 
 if TYPE_CHECKING:
+    from cbirdb.evaluate import Evaluation
     from cbirdb.train import TrainingReport
 
 PathLike = str | os.PathLike[str]
@@ -153,6 +154,34 @@ class Collection:
 
         with self._changing(progress) as db:
             return train(db, groups, progress)
+
+    def evaluate(
+        self,
+        metrics: Sequence[str] | None = None,
+        *,
+        protocol: str = "unseen",
+        folds: int = 5,
+        queries: str | None = None,
+        among: str | None = None,
+        by: str | None = None,
+        auto_masks: bool = False,
+        progress: Progress = silent,
+    ) -> "Evaluation":
+        """How often each metric finds the query's class. `queries` and `among` are SQL conditions."""
+        from cbirdb.evaluate import evaluate
+
+        with self._using() as db:
+            return evaluate(
+                db,
+                metrics,
+                protocol=protocol,
+                folds=folds,
+                queries=queries,
+                among=among,
+                by=by,
+                auto_masks=auto_masks,
+                progress=progress,
+            )
 
     def metrics(self) -> pa.Table:
         with self._using() as db:

@@ -10,7 +10,7 @@ import typer
 
 from cbirdb.errors import CbirError, explain
 
-from . import demo, info, ingest, metric, remove, search, sql
+from . import demo, evaluate, info, ingest, metric, remove, search, train, sql
 from .messages import say
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -22,6 +22,8 @@ for command in (
     search.search,
     sql.sql,
     metric.metric,
+    train.train,
+    evaluate.evaluate,
     info.info,
     remove.remove,
 ):

@@ -48,7 +48,7 @@ class Ranker:
         self._by_id = np.argsort(gallery.ids)
         self._cases = gallery.cases[self._by_id]
         self._voters = {
-            branch.classes: gallery.labels[:, np.isin(gallery.classes, branch.classes)].any(axis=1)
+            branch.classes: in_classes(gallery, branch.classes)
             for node in trained.metric.nodes()
             for branch in node.branches
         }
@@ -103,6 +103,10 @@ class Ranker:
             if term.weight
         )
         return np.asarray(sum(weighted))
+
+
+def in_classes(examples: Examples, classes: tuple[str, ...]) -> Array:
+    return np.asarray(examples.labels[:, [name in classes for name in examples.classes]].any(axis=1))
 
 
 def feature_vectors(trained: Trained, examples: Examples, feature: str) -> Array:
