@@ -14,7 +14,7 @@ from cbirdb.jit import inner_kernel, kernel
 
 f32, u32 = np.float32, np.uint32
 
-_CHANNEL_PAIRS = tuple((int(first) - 1, int(second) - 1) for first, second in CHANNELS)
+_CHANNEL_PAIRS = tuple((int(pair[0]) - 1, int(pair[1]) - 1) for pair in CHANNELS)
 _SHAPE = (len(CHANNELS), len(DISTANCES), len(LEVELS), len(STATISTICS))
 _MARGIN = max(DISTANCES)
 _STRIDE = 256 + LANES  # with a power of two, the rows would compete for the same cache lines
@@ -99,7 +99,7 @@ def _list_pairs(image: Array, starts: Array, stride: int, distance: int, here: A
 
 @inner_kernel
 def _count(here: Array, there: Array, u: int, v: int, addresses: Array, matrix: Array) -> None:
-    """Count each pair in both directions. One channel's matrix is symmetric, so only its upper half is kept."""
+    """Count each pair in both directions. One channel's matrix is symmetric, so its upper half will do."""
     first, second = u32(8 * u), u32(8 * v)
     for start in range(0, len(here), _BLOCK):
         near, far = here[start : start + _BLOCK], there[start : start + _BLOCK]
@@ -114,8 +114,27 @@ def _count(here: Array, there: Array, u: int, v: int, addresses: Array, matrix: 
                 addresses[i] = _level(near[i], first) * _STRIDE + _level(far[i], second)
                 back[i] = _level(far[i], first) * _STRIDE + _level(near[i], second)
             size *= 2
-        for i in range(size):
-            matrix[addresses[i]] += 1
+        _tally(addresses[:size], matrix)
+
+
+@inner_kernel
+def _tally(addresses: Array, matrix: Array) -> None:
+    # Neighbours often share a cell. Taken from four places in turn, an increment seldom waits for the last.
+    quarter = len(addresses) // 4
+    first, second, third, fourth = (
+        addresses,
+        addresses[quarter:],
+        addresses[2 * quarter :],
+        addresses[3 * quarter :],
+    )
+    for i in range(quarter):
+        a, b, c, d = first[i], second[i], third[i], fourth[i]
+        matrix[a] += 1
+        matrix[b] += 1
+        matrix[c] += 1
+        matrix[d] += 1
+    for address in addresses[4 * quarter :]:
+        matrix[address] += 1
 
 
 @inner_kernel

@@ -22,7 +22,7 @@ _WORDS, _INDEX = numba.int32[::1], numba.int64
 def take_cells(
     typing_context: Any, matrix: Any, start: Any, name: Any, counts: Any, names: Any, length: Any
 ) -> Any:
-    """Move the cells from `matrix[start]` on that are not zero. They are called `name`, `name + 1` and so on."""
+    """Move the cells from `matrix[start]` on that are not zero. Their names count up from `name`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         matrix, start, name, counts, names, length = arguments

@@ -12,7 +12,7 @@ from cbirdb.jit import kernel
 from cbirdb.picture import Picture
 
 # A level is floor(scale x channel + shift). The cut in hue falls in cyan, and a grey lies mid-level in Lab.
-# Hue and saturation are ratios of small integers: the nudge keeps one that lies on an edge from rounding down.
+# HSV's channels are ratios of small integers: the nudge keeps one that lies on an edge from rounding down.
 _NUDGE = 0.0003
 _HSV_SCALES, _HSV_SHIFTS = (256.0, 256.0, 256.0), (128 + _NUDGE, _NUDGE, _NUDGE)
 _LAB_SCALES, _LAB_SHIFTS = (255.0, 100.0, 100.0), (0.5, 128.5, 128.5)
