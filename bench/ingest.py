@@ -2,10 +2,11 @@
 
 The reference only decodes and describes: it hashes nothing, stores nothing and builds no index.
 
-python bench/ingest.py
+python bench/ingest.py [tissue] [skin]
 """
 
 import shutil
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
@@ -13,22 +14,34 @@ import numpy as np
 from common import CORES, DATA, WORK, cbirdb_process, print_table
 from PIL import Image
 from reference_features import reference_describe
+from reference_regions import reference_regions
+from reference_texture import reference_texture
 from threadpoolctl import threadpool_limits
 
 from cbirdb.features.catalog import FEATURES, PRESETS, describe
 from cbirdb.picture import Picture
+from cbirdb.read.scale import WORKING_SIDE
 
-KATHER = DATA / "kather-2016"
+KATHER, HAM = DATA / "kather-2016", DATA / "ham10000"
+SKIN_STRIDE = 30  # the skin reference is timed on one image in so many, and scaled up
 
 
 def reference_ingest(path):
     return reference_describe(np.asarray(Image.open(path).convert("RGB")))
 
 
+def reference_skin_ingest(path):
+    image = Image.open(path).convert("RGB")
+    image.thumbnail((WORKING_SIDE, WORKING_SIDE))
+    pixels = np.asarray(image)
+    lesion, skin = reference_regions(pixels)
+    return reference_describe(pixels, lesion=lesion, skin=skin), reference_texture(pixels, lesion, skin)
+
+
 def seconds_on_all_cores(function, paths):
     started = time.perf_counter()
     with ProcessPoolExecutor(CORES, initializer=threadpool_limits, initargs=(1,)) as pool:
-        for _ in pool.map(function, paths, chunksize=16):
+        for _ in pool.map(function, paths, chunksize=max(len(paths) // 256, 1)):
             pass
     return time.perf_counter() - started
 
@@ -51,7 +64,18 @@ def seconds_each(function, inputs):
     return (time.perf_counter() - started) / len(inputs)
 
 
-def rows():
+def skin_rows():
+    paths = sorted((HAM / "images").iterdir())
+    ours, megabytes = fresh_ingest(HAM / "images", "--preset", "skin")
+    reference = (
+        seconds_on_all_cores(reference_skin_ingest, paths[::SKIN_STRIDE])
+        * len(paths)
+        / len(paths[::SKIN_STRIDE])
+    )
+    yield "ingest ham10000 without masks, s", ours, reference, f"{reference / ours:.1f}x", round(megabytes)
+
+
+def tissue_rows():
     paths = sorted((KATHER / "images").rglob("*.jpg"))
     options = ("--metadata", KATHER / "metadata.csv", "--label", "label", "--case", "patient")
     ours, megabytes = fresh_ingest(KATHER / "images", *options)
@@ -66,4 +90,6 @@ def rows():
 
 
 if __name__ == "__main__":
-    print_table(["Work", "cbirdb", "Reference", "Speed-up", "Peak MB"], rows())
+    by_preset = {"tissue": tissue_rows, "skin": skin_rows}
+    rows = (row for preset in sys.argv[1:] or by_preset for row in by_preset[preset]())
+    print_table(["Work", "cbirdb", "Reference", "Speed-up", "Peak MB"], rows)

@@ -4,6 +4,7 @@ import os
 import secrets
 import threading
 import weakref
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -13,14 +14,15 @@ import pyarrow as pa
 
 from cbirdb.errors import CbirError, plain_errors
 from cbirdb.search.query import Query, pack
-from cbirdb.search.searcher import Searcher
+from cbirdb.search.searcher import Ranking, Searcher
 from cbirdb.sql_distances import FUNCTIONS, between_lists
 from cbirdb.sqltext import literal, script
 from cbirdb.store.database import Connection, Database
 from cbirdb.store.opening import open_database
 
 _OPTIONS = {field.name: field.default for field in fields(Query) if field.name not in ("image", "among")}
-_RESULT = "STRUCT(rank BIGINT, cbir_id BIGINT, distance DOUBLE, path VARCHAR)[]"
+_COLUMNS = "rank BIGINT, cbir_id BIGINT, distance DOUBLE, path VARCHAR"
+_DETAILS = 'metric VARCHAR, training VARCHAR, "group" VARCHAR, vote_share DOUBLE'
 
 
 class Extension:
@@ -33,16 +35,25 @@ class Extension:
         self.lock = threading.RLock()  # held while cbirdb uses the connection
         self.latest_statement = self.stopped_statement = -1
 
-    def search(
-        self, statement: int, version: int, image: Any, among: bytes | None, *options: Any
-    ) -> list[Any]:
+    def _rank(self, statement: int, version: int, image: Any, among: bytes | None, *options: Any) -> Ranking:
         # DuckDB looks for an interrupt only between batches of 2,048 rows.
         self.latest_statement = statement
         if statement == self.stopped_statement:
             raise CbirError("the search was interrupted.")
-        found = self.searcher.search(Query(image, *options, among), version)  # type: ignore[call-arg]
-        ranks = range(1, len(found.ids) + 1)
-        return list(zip(ranks, found.ids.tolist(), found.distances.tolist(), found.paths, strict=True))
+        return self.searcher.search(Query(image, *options, among), version)  # type: ignore[call-arg]
+
+    def search(self, *arguments: Any) -> list[tuple[Any, ...]]:
+        return _rows(self._rank(*arguments))
+
+    def explain(self, *arguments: Any) -> list[tuple[Any, ...]]:
+        found = self._rank(*arguments)
+        vote = found.stats.votes[-1] if found.stats.votes else (None, None)
+        return [(*row, found.stats.metric, found.stats.training, *vote) for row in _rows(found)]
+
+
+def _rows(found: Ranking) -> list[tuple[Any, ...]]:
+    ranks = range(1, len(found.ids) + 1)
+    return list(zip(ranks, found.ids.tolist(), found.distances.tolist(), found.paths, strict=True))
 
 
 _loaded: weakref.WeakKeyDictionary[Connection, Extension] = weakref.WeakKeyDictionary()
@@ -85,27 +96,28 @@ def _packed(lists: pa.ChunkedArray) -> pa.Array:
 
 
 def _register(db: Database, extension: Extension) -> None:
-    # Functions are visible to the whole database but die with their connection, and calling a dead one
-    # crashes. So each connection has its own, behind temporary macros.
-    search, packer, distance = (
-        f"cbir_{job}_{secrets.token_hex(6)}" for job in ("search", "pack", "distance")
-    )
-    create: Any = db.con.create_function
-    # With side effects, or DuckDB would search once at PREPARE and return those rows ever after.
-    create(
-        search,
-        lambda *arguments: extension.search(*arguments),
-        None,
-        _RESULT,
-        null_handling="special",
-        side_effects=True,
-    )
-    create(packer, _packed, ["BIGINT[]"], "BLOB", type="arrow", null_handling="special")
-    create(distance, between_lists, ["VARCHAR", "DOUBLE[]", "DOUBLE[]"], "DOUBLE", type="arrow")
+    def create(function: Callable[..., Any], *types: Any, **options: Any) -> str:
+        # Functions are visible to the whole database but die with their connection, and calling a dead one
+        # crashes. So each connection has its own, behind temporary macros.
+        name = f"cbir_python_{secrets.token_hex(6)}"
+        db.con.create_function(name, function, *types, **options)
+        return name
 
-    defaults = ", ".join(f"{name} := {_constant(default)}" for name, default in _OPTIONS.items())
-    names = {"search": search, "pack": packer, "namespace": db.namespace}
-    db.rows(script("macros").format(defaults=defaults, options=", ".join(_OPTIONS), **names))
+    shared = {
+        "pack": create(_packed, ["BIGINT[]"], "BLOB", type="arrow", null_handling="special"),
+        "defaults": ", ".join(f"{name} := {_constant(default)}" for name, default in _OPTIONS.items()),
+        "options": ", ".join(_OPTIONS),
+        "namespace": db.namespace,
+    }
+    for macro, method, columns in (
+        ("cbir_search", extension.search, _COLUMNS),
+        ("cbir_explain", extension.explain, f"{_COLUMNS}, {_DETAILS}"),
+    ):
+        # With side effects, or DuckDB would search once at PREPARE and return those rows ever after.
+        search = create(method, None, f"STRUCT({columns})[]", null_handling="special", side_effects=True)
+        db.rows(script("macros").format(macro=macro, search=search, **shared))
+
+    distance = create(between_lists, ["VARCHAR", "DOUBLE[]", "DOUBLE[]"], "DOUBLE", type="arrow")
     for name in FUNCTIONS:
         db.rows(
             f"CREATE OR REPLACE TEMP MACRO {name}(p, q) AS {distance}('{name}', p::DOUBLE[], q::DOUBLE[])"

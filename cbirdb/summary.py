@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from cbirdb.backfill import incomplete_ids
 from cbirdb.metadata.merge import CASE_SETTING, LABEL_SETTING
 from cbirdb.store.database import Database
 from cbirdb.store.images import count_images
@@ -28,6 +29,7 @@ def describe_collection(db: Database) -> dict[str, object]:
         "labels": db.value("SELECT count(DISTINCT label) FROM cbir_labels"),
         "cases": db.value("SELECT count(DISTINCT cbir_case) FROM cbir_cases"),
         "errors": db.value("SELECT count(*) FROM cbir_errors"),
+        "incomplete": len(incomplete_ids(db)),
         "label_column": db.setting(LABEL_SETTING),
         "case_column": db.setting(CASE_SETTING),
         "preset": db.setting("preset"),

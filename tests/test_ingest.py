@@ -10,7 +10,7 @@ import pytest
 from reference_search import BruteForce
 
 import cbirdb
-from cbirdb import CbirError, ingest
+from cbirdb import CbirError, saving
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_files_that_swap_names_keep_their_ids(empty, photos, monkeypatch):
     (photos / "held").rename(second)
     os.utime(first, (1, 1))
     os.utime(second, (2, 2))
-    monkeypatch.setattr(ingest, "BATCH_FILES", 1)
+    monkeypatch.setattr(saving, "BATCH_IMAGES", 1)
     assert counts(empty.ingest(photos)) == (0, 8, 0, 0)
     assert (paths(empty)[1], paths(empty)[2]) == (second, first)
 
@@ -144,16 +144,18 @@ def test_vectors_made_with_other_settings_are_never_mixed(copied, photos, brute,
         assert images.search(photos / "s0-0000.png", 1, metric="cosine").ids == [1]
 
 
-def test_a_feature_that_the_stored_images_lack_is_not_half_filled(empty, photos):
+def test_a_feature_that_the_stored_images_lack_is_filled_in(empty, photos):
     empty.ingest(photos / "s0-0000.png")
+    first = "SELECT vector FROM cbir_feature_gaussian WHERE cbir_id = 1"
+    before = empty.con.execute(first).fetchall()
     empty.con.execute("DROP TABLE cbir_feature_gaussian; DELETE FROM cbir_features WHERE name = 'gaussian'")
-    with pytest.raises(CbirError, match="lack the feature 'gaussian'"):
-        empty.ingest(photos)
+    assert empty.ingest(photos).updated == 1
+    assert empty.con.execute(first).fetchall() == before
 
 
 def test_an_ingest_that_dies_is_finished_by_the_same_call(photos, tmp_path):
     code = (
-        "import os, sys, cbirdb, cbirdb.ingest; cbirdb.ingest.BATCH_FILES = 3\n"
+        "import os, sys, cbirdb, cbirdb.saving; cbirdb.saving.BATCH_IMAGES = 3\n"
         "die = lambda stage, done, total: done == 5 and os._exit(9)\n"
         "cbirdb.Collection(cbirdb.connect(sys.argv[1])).ingest(sys.argv[2], progress=die)"
     )

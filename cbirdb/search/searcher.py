@@ -28,6 +28,7 @@ class Stats:
     compared: int
     dropped_in_sql: int
     seconds: float
+    training: str | None = None  # its id, if the metric is a trained one
     votes: tuple[Vote, ...] = ()  # a hierarchy's, from the root down
 
     @property
@@ -35,9 +36,10 @@ class Stats:
         return self.candidates - self.compared
 
     def __str__(self) -> str:
+        training = f" (training {self.training})" if self.training else ""
         share = self.compared / max(self.candidates, 1)
         return (
-            f"metric {self.metric}, {_PLANS[self.plan]}: {self.candidates:,} candidates, "
+            f"metric {self.metric}{training}, {_PLANS[self.plan]}: {self.candidates:,} candidates, "
             f"{self.pruned:,} pruned, {self.compared:,} compared ({share:.1%}), {self.seconds * 1000:,.1f} ms"
         ) + "".join(f"; group {vote.group} won {vote.share:.0%} of the vote" for vote in self.votes)
 
@@ -93,9 +95,11 @@ class Searcher:
             found, votes = find_nearest(space, goal, query.reach, query.scan), []
 
         seconds = time.perf_counter() - started
-        stats = Stats(
-            name, found.plan, candidates, found.compared, found.dropped_in_sql, seconds, tuple(votes)
+        training = (
+            snapshot.metrics.trainings[name].training_id if name in snapshot.metrics.trainings else None
         )
+        counts = candidates, found.compared, found.dropped_in_sql
+        stats = Stats(name, found.plan, *counts, seconds, training, tuple(votes))
         return Ranking(
             found.ids, found.distances, snapshot.paths(found.ids), stats, subject.picture, subject.doubtful
         )
