@@ -1,7 +1,7 @@
 """A segmenter that learns from a collection's own masks, so that new photos are outlined as they are.
 
-One network judges each cell of the grid from its colours, its place and the rules' outline. A second judges
-it again, knowing what the first made of the cells round it.
+A first pass judges each cell of the grid from the picture. A second judges it again, knowing what the first
+made of the cells round it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,13 +10,14 @@ import numpy as np
 
 from cbirdb.arrays import Array, Mask, Pixels
 from cbirdb.errors import CbirError
-from cbirdb.regions.morphology import blurred, convex_hull, heaviest_part
-from cbirdb.regions.network import HIDDEN, fit_network, probabilities
-from cbirdb.regions.rules import Outline, outline
+from cbirdb.regions.cues import VERSION, context_cues, picture_cues
+from cbirdb.regions.morphology import blurred
+from cbirdb.regions.network import HIDDEN, fit_committee, probabilities
+from cbirdb.regions.rules import Contrast, contrast_of
 from cbirdb.regions.scene import Scene, resized, scene_of
 
-_VERSION = 1  # of the cues: weights fit only the cues that they were learned on
-_PASSES, _EXAMPLES = 2, 160_000
+_EXAMPLES = 160_000
+_MEMBERS = (2, 3)  # of each pass's committee
 
 
 def fit_segmenter(pixels: Sequence[Pixels], masks: Sequence[Mask]) -> dict[str, Array]:
@@ -25,72 +26,43 @@ def fit_segmenter(pixels: Sequence[Pixels], masks: Sequence[Mask]) -> dict[str, 
         raise CbirError("there are no masks to learn from: ingest images with their masks.")
     random = np.random.default_rng(0)
     scenes = [scene_of(picture) for picture in pixels]
-    truths = [
-        resized(mask.astype(np.float32), scene.field.shape) for mask, scene in zip(masks, scenes, strict=True)
-    ]
-    cells = [_sample(truth, _EXAMPLES // len(truths) + 1, random) for truth in truths]
+    contrasts = [contrast_of(scene) for scene in scenes]
+    truths = [resized(m.astype(np.float32), s.field.shape) for m, s in zip(masks, scenes, strict=True)]
+    cells = _sampled_cells(truths, random)
     answers = np.concatenate([truth.ravel()[some] for truth, some in zip(truths, cells, strict=True)])
-    cues = [_cues(scene, outline(scene)) for scene in scenes]
-    segmenter = {"version": np.array([_VERSION], np.float64)}
-    examples = np.concatenate([c[:, some].T for c, some in zip(cues, cells, strict=True)])
-    first = fit_network(examples, answers, random)
-    context = [
-        _context(scene, probabilities(first, c))[:, some].T
-        for scene, c, some in zip(scenes, cues, cells, strict=True)
-    ]
-    second = fit_network(np.hstack([examples, np.concatenate(context)]), answers, random)
-    for name, layers in (("first", first), ("second", second)):
-        segmenter |= {f"{name}_{depth}": layer for depth, layer in enumerate(layers)}
-    return segmenter
+    views = list(zip(scenes, contrasts, cells, strict=True))
+
+    # Cues are taken again for each pass: kept whole, they would fill a third of a megabyte a picture.
+    examples = np.concatenate([picture_cues(scene, contrast)[:, some].T for scene, contrast, some in views])
+    first = fit_committee(examples, answers, _MEMBERS[0], random)
+    examples = np.concatenate(
+        [_all_cues(first, scene, contrast)[:, some].T for scene, contrast, some in views]
+    )
+    second = fit_committee(examples, answers, _MEMBERS[1], random)
+    layers = {f"layer_{number}": layer for number, layer in enumerate(first + second)}
+    return {"version": np.array([VERSION], np.float64), **layers}
 
 
-def learned_belief(segmenter: Mapping[str, Array], scene: Scene, ruled: Outline) -> Array:
-    """For each cell of the grid, the probability that it is lesion."""
-    if segmenter["version"][0] != _VERSION:
+def learned_belief(segmenter: Mapping[str, Array], scene: Scene, contrast: Contrast) -> Array:
+    """Above 0.5 in the lesion."""
+    if segmenter["version"][0] != VERSION:
         raise CbirError(
             "the collection's segmenter is from another version of cbirdb: ingest into a new database."
         )
-    first, second = (
-        [segmenter[f"{name}_{depth}"] for depth in range(len(HIDDEN) + 1)] for name in ("first", "second")
-    )
-    cues = _cues(scene, ruled)
-    belief = probabilities(second, np.vstack([cues, _context(scene, probabilities(first, cues))]))
-    return blurred(belief.reshape(scene.field.shape), 1.0)
+    depth = len(HIDDEN) + 1
+    layers = [segmenter[f"layer_{number}"] for number in range(2 * depth)]
+    belief = probabilities(layers[depth:], _all_cues(layers[:depth], scene, contrast))
+    # Dice gains from any cell whose probability is above half the Dice to be had.
+    return blurred(belief.reshape(scene.field.shape), 1.5) + 0.05
 
 
-def _sample(truth: Array, count: int, random: np.random.Generator) -> Array:
-    return random.integers(truth.size, size=count)
+def _all_cues(first: Sequence[Array], scene: Scene, contrast: Contrast) -> Array:
+    cues = picture_cues(scene, contrast)
+    return np.vstack([cues, context_cues(scene, contrast, probabilities(first, cues))])
 
 
-def _cues(scene: Scene, ruled: Outline) -> Array:
-    """A column of numbers for each cell."""
-    contrast = np.log1p(ruled.contrast / ruled.threshold)
-    detail = np.log1p(abs(scene.lab[0] - blurred(scene.lab[0], 1.0)))
-    local = np.stack([*np.arcsinh(ruled.change / 4), contrast, detail, np.log1p(scene.hair), ruled.belief])
-    whole = np.array([np.log(ruled.threshold), np.sqrt(np.mean(ruled.belief > 0.5))], np.float32)
-    planes = [
-        local,
-        blurred(local, 2.0),
-        blurred(local, 6.0),
-        scene.lab / 20,
-        [scene.radius, scene.field],
-        np.broadcast_to(whole[:, None, None], (2, *contrast.shape)),
-    ]
-    return np.concatenate(planes).reshape(-1, contrast.size)
-
-
-def _context(scene: Scene, belief: Array) -> Array:
-    """What the first network's answer says about each cell: its surroundings, and which side it resembles."""
-    belief = belief.reshape(scene.field.shape)
-    hull = convex_hull(heaviest_part(belief > 0.5, belief * np.exp(-2 * scene.radius**2)))
-    lab = scene.lab.reshape(3, -1)
-    inside, outside = (
-        lab @ w.ravel() / (w.sum() + 1e-3) for w in (belief**2, (1 - belief) ** 2 * scene.field)
-    )
-    axis = inside - outside
-    likeness = np.clip((axis @ lab - axis @ outside) / (axis @ axis + 1), -1, 2).reshape(belief.shape)
-    maps = np.stack([belief, hull, likeness])
-    size = np.full((1, *belief.shape), np.sqrt(belief.mean()))
-    return np.concatenate([maps, *(blurred(maps, s) for s in (1.5, 4.0, 10.0)), size]).reshape(
-        -1, belief.size
-    )
+def _sampled_cells(truths: Sequence[Array], random: np.random.Generator) -> list[Array]:
+    """More from a picture with a small lesion, where a wrong cell costs more."""
+    shares = np.array([(truth.mean() + 0.02) ** -0.3 for truth in truths])
+    counts = np.ceil(_EXAMPLES * shares / shares.sum()).astype(np.intp)
+    return [random.permutation(truth.size)[:count] for truth, count in zip(truths, counts, strict=True)]

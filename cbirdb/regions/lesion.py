@@ -9,8 +9,8 @@ from cbirdb.arrays import Array, Mask
 from cbirdb.errors import ImageError
 from cbirdb.picture import Picture
 from cbirdb.regions.learning import learned_belief
-from cbirdb.regions.morphology import filled, frame, heaviest_part
-from cbirdb.regions.rules import outline
+from cbirdb.regions.morphology import filled, frame
+from cbirdb.regions.rules import central_part, contrast_of, ruled_belief
 from cbirdb.regions.scene import Scene, resized, scene_of
 from cbirdb.regions.skin import healthy_skin
 
@@ -42,14 +42,17 @@ def with_regions(
 
 
 def _segmented(scene: Scene, segmenter: Mapping[str, Array] | None, visible: Mask) -> tuple[Mask, bool]:
-    ruled = outline(scene)
-    belief = learned_belief(segmenter, scene, ruled) if segmenter else ruled.belief
-    patch = filled(heaviest_part(belief > 0.5, belief * np.exp(-2 * scene.radius**2)))
+    contrast = contrast_of(scene)
+    belief = learned_belief(segmenter, scene, contrast) if segmenter else ruled_belief(scene, contrast)
+    if not (found := (belief > 0.5).any()):
+        belief = ruled_belief(scene, contrast)
+    patch = filled(central_part(scene, belief > 0.5, belief))
     # The belief's own values place the border between the cells of the grid.
     belief = np.where(patch, np.maximum(belief, 0.51), np.where(belief > 0.5, 0, belief))
     lesion = visible & (resized(belief, visible.shape) > 0.5)
     if not lesion.any():
         centre = visible & (resized(scene.radius, visible.shape) < _FALLBACK_RADIUS)
         return centre if centre.any() else visible, True
-    faint = ruled.contrast[patch].mean() < _FAINTEST
-    return lesion, bool(faint or patch.mean() < _SMALLEST or patch[frame(patch.shape)].mean() > _MOST_EDGE)
+    faint = contrast.size[patch].mean() < _FAINTEST
+    cut_off = patch[frame(patch.shape)].mean() > _MOST_EDGE
+    return lesion, bool(not found or faint or cut_off or patch.mean() < _SMALLEST)
