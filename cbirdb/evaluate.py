@@ -24,6 +24,7 @@ from cbirdb.store import images
 from cbirdb.store.database import Database
 from cbirdb.store.examples import load_examples
 from cbirdb.store.metrics import Metrics
+from cbirdb.unmasked import without_masks
 
 MOST_SUBSETS = 50
 QUERIES_ON_SHEET = 3
@@ -127,8 +128,6 @@ def _run(
         queries, gallery = examples.take(split.queries), examples.take(split.gallery)
         training = gallery if split.training is split.gallery else examples.take(split.training)
         if auto_masks:
-            from cbirdb.unmasked import without_masks
-
             queries = without_masks(db, queries, training)
         for name in names:
             trained, voters = _refit(db, stored, name, training, gallery, progress)

@@ -1,5 +1,7 @@
 """Evaluating a collection, from Python and from the command line."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -98,6 +100,39 @@ def test_training_never_sees_a_queried_case(shuffled, monkeypatch, queries, amon
     monkeypatch.setattr(evaluate, "answer", watched)
     shuffled.evaluate(["selected"], folds=3, queries=queries, among=among)
     assert len(taught) == fits and overlaps == [set()] * fits
+
+
+@pytest.mark.slow
+def test_a_metric_is_trained_again_on_its_own_column_and_condition(shuffled, monkeypatch):
+    stored, fit, taught = Metrics(Database(shuffled.con)), Recipe.fit, []
+    stored.trainings["hierarchy"] = replace(
+        stored.trainings["hierarchy"], recipe=Recipe("hierarchy"), label="age", condition="age < 20"
+    )
+
+    def watched(recipe, examples, *rest):
+        taught.append({examples.classes[column] for column in np.nonzero(examples.labels)[1]})
+        return fit(recipe, examples, *rest)
+
+    monkeypatch.setattr(evaluate, "Metrics", lambda _db: stored)
+    monkeypatch.setattr(Recipe, "fit", watched)
+    found = shuffled.evaluate(["hierarchy"], folds=2)
+    assert set.union(*taught) == {"0", "6", "12", "18"}
+    assert found.classes == tuple("abcd") and "learns from the column age" in str(found)
+
+
+def test_automatic_masks_replace_the_queries_and_learn_from_other_cases(lesions, monkeypatch):
+    overlaps = []
+
+    def all_alike(_db, queries, training):
+        overlaps.append(set(queries.cases) & set(training.cases))
+        return replace(
+            queries, read=lambda feature, ids: queries.read(feature, queries.ids[:1].repeat(len(ids)))
+        )
+
+    monkeypatch.setattr(evaluate, "without_masks", all_alike)
+    found = lesions.evaluate(["gaussians"], folds=3, auto_masks=True)
+    assert overlaps == [set()] * 3
+    assert len(np.unique(found.outcomes["gaussians"].answers.found, axis=0)) == 3
 
 
 def test_an_outside_set_scores_what_searches_among_the_others_find(lesions):

@@ -115,6 +115,12 @@ def test_the_interval_matches_theory_and_more_views_of_a_case_do_not_narrow_it()
         assert high - low == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.1)
 
 
+def test_a_draw_that_misses_a_small_class_does_not_raise_the_interval():
+    labels = np.eye(2, dtype=bool)[[0] * 50 + [1]]
+    _, low, high = estimate(labels[:, :1] * 1.0, labels, np.arange(51))
+    assert low == high == 0.5
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_case_is_never_on_both_sides(cloud, seed):
     asking, among = np.random.default_rng(seed).random((2, len(cloud))) < 0.6

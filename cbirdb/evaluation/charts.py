@@ -13,7 +13,7 @@ from cbirdb.evaluation.scores import HEADLINE, RECALL_PERCENTS, SCOPES, SHOWN, c
 from cbirdb.evaluation.trial import Scatter
 from cbirdb.sheet import ACCENT, INK, MUTED, RULE
 
-COLOURS = (ACCENT, "#e8590c", "#2f9e44", "#9c36b5", "#d6336c", "#1098ad", "#e0a800", "#795548", "#495057")
+COLOURS = (ACCENT, "#e8590c", "#2f9e44", "#9c36b5", "#d6336c", "#343a40", "#e0a800", "#1098ad", "#795548")
 MARKERS = "os^Dv"
 MOST_CLASSES = 20  # in one chart; the largest are shown
 MOST_POINTS = 150  # of one class
@@ -73,7 +73,7 @@ def scatter_plot(findings: Findings, scatter: Scatter) -> Figure:
         if len(rows):
             label = _plain(findings.classes[column], 18)
             x, y = scatter.points[rows].T
-            axes.scatter(x, y, s=14, color=colour, marker=marker, alpha=0.7, linewidths=0, label=label)
+            axes.scatter(x, y, s=18, color=colour, marker=marker, alpha=0.7, linewidths=0, label=label)
     _legend(figure)
     return figure
 
@@ -94,8 +94,8 @@ def _curves(findings: Findings, x: Array, curves: Mapping[str, Array], x_name: s
 def _chart(x_name: str, y_name: str) -> tuple[Figure, Axes]:
     figure = Figure((5.4, 3.9), layout="constrained")
     axes = figure.add_subplot()
-    axes.set_xlabel(x_name, color=INK)
-    axes.set_ylabel(y_name, color=INK)
+    axes.set_xlabel(x_name, color=INK, fontsize=9)
+    axes.set_ylabel(y_name, color=INK, fontsize=9)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[:].set_color(RULE)
     axes.tick_params(length=0, pad=5, labelcolor=MUTED, labelsize=9)

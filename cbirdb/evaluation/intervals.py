@@ -29,11 +29,11 @@ def estimate(values: Array, labels: Array, cases: Ids) -> Estimate:
     drawn = np.empty((count, DRAWS), np.float32)
     for draw in range(DRAWS):
         drawn[:, draw] = np.bincount(rng.integers(count, size=count), minlength=count)
-    sums, classes = np.zeros((values.shape[1], DRAWS)), np.zeros(DRAWS)
-    for members in labels.T:
-        weights = drawn[case_of[members]]
+    sums, present = np.zeros((values.shape[1], DRAWS)), labels[:, labels.any(axis=0)]
+    for members in present.T:
+        weights, own = drawn[case_of[members]], values[members].T
         images = weights.sum(axis=0)
-        sums += values[members].T @ weights / np.maximum(images, 1)
-        classes += images > 0
-    low, high = np.percentile(sums / classes, [2.5, 97.5], axis=1)
+        # A class that a draw misses keeps its mean. Small classes score low, so dropping them would flatter.
+        sums += np.where(images > 0, own @ weights / np.maximum(images, 1), own.mean(axis=1, keepdims=True))
+    low, high = np.percentile(sums / present.shape[1], [2.5, 97.5], axis=1)
     return Estimate(value, low, high)

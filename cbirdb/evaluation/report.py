@@ -15,13 +15,13 @@ from cbirdb.evaluation.splits import PAPER
 from cbirdb.sheet import ACCENT, INK, MUTED, RULE, WELL, Block, draw_sheet
 
 STYLE = f"""
-body {{ font: 15px/1.5 system-ui, sans-serif; color: {INK}; background: white; max-width: 1100px;
+body {{ font: 15px/1.5 system-ui, sans-serif; color: {INK}; background: white; max-width: 1240px;
        margin: 0 auto; padding: 32px 20px 64px }}
 h1 {{ font-size: 28px; margin: 0 0 8px }}
 h2 {{ font-size: 20px; margin: 44px 0 8px; padding-top: 20px; border-top: 1px solid {RULE} }}
 p, ul {{ color: {MUTED}; max-width: 52em; margin: 8px 0; overflow-wrap: anywhere }}
 .warning {{ color: {INK}; background: #fff4e6; border-left: 4px solid #e8590c; padding: 10px 14px }}
-.cards {{ display: flex; flex-wrap: wrap; gap: 12px; margin: 20px 0 }}
+.cards {{ display: flex; flex-wrap: wrap; gap: 12px }}
 .cards div {{ background: {WELL}; border-radius: 8px; padding: 12px 18px; min-width: 130px }}
 .cards b {{ display: block; font-size: 30px; line-height: 1.2; color: {ACCENT} }}
 .cards .chance b, .chance td, small, figcaption span {{ color: {MUTED} }}
@@ -38,13 +38,13 @@ small {{ font-size: 12px }}
           grid-template-columns: repeat(auto-fill, minmax(min(420px, 100%), 1fr)) }}
 figure {{ margin: 16px 0 0; break-inside: avoid }}
 figcaption {{ font-weight: 600; overflow-wrap: anywhere }}
-figcaption span {{ font-weight: 400 }}
+figcaption span {{ display: block; font-size: 13px; font-weight: 400 }}
 img {{ max-width: 100% }}
 """
 
 
 def render(findings: Findings) -> str:
-    title = "Evaluation: " + ("the paper's protocol" if findings.protocol == PAPER else "unseen cases")
+    title = "Evaluation: the paper's protocol" if findings.protocol == PAPER else "Evaluation"
     with warnings.catch_warnings():
         # Text stays text in the tables, where the browser has a font for any script.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
@@ -62,8 +62,8 @@ def _body(findings: Findings) -> Iterator[str]:
     method, *others = map(escape, findings.notes)
     yield f'<p class="warning">{method}</p>' if findings.protocol == PAPER else f"<p>{method}</p>"
     yield from (f"<p>{note}</p>" for note in others)
+    yield f"<p>Precision at {SHOWN} as a mean over classes, with its 95% interval:</p>"
     yield _cards(findings.means[0])
-    yield f"<p>Precision at {SHOWN} as a mean over classes, with its 95% interval.</p>"
 
     yield "<h2>Figures</h2>"
     yield (
@@ -73,8 +73,12 @@ def _body(findings: Findings) -> Iterator[str]:
     )
     yield _table(findings, findings.means, "Average")
     yield '<div class="charts">'
-    yield _chart(charts.precision_against_recall(findings), "Precision against recall")
-    yield _chart(charts.precision_against_scope(findings), "Precision against scope")
+    yield _chart(
+        charts.precision_against_recall(findings), "Precision against recall", "As more of the hits are found"
+    )
+    yield _chart(
+        charts.precision_against_scope(findings), "Precision against scope", "As more results are shown"
+    )
     yield "</div><h2>By class</h2>"
     yield _table(findings, findings.each_class, "Class")
     for name in findings.outcomes:
@@ -114,20 +118,25 @@ def _table(findings: Findings, lines: Sequence[Line], over: str) -> str:
 def _metric(findings: Findings, name: str) -> Iterator[str]:
     outcome = findings.outcomes[name]
     yield f'<h2>Metric: {escape(name)}</h2><div class="charts">'
-    yield _chart(charts.confusion_matrix(findings, name), "What each class finds", "share of the results")
+    yield _chart(charts.confusion_matrix(findings, name), "What each class finds", "As shares of its results")
     if outcome.shortlists:
-        yield _chart(charts.shortlist_sweep(findings, name), "The sweep of K")
+        yield _chart(
+            charts.shortlist_sweep(findings, name),
+            "The sweep of K",
+            "With shorter and longer shortlists",
+        )
     for scatter in outcome.scatters:
-        title = f"First two values selected for {', '.join(scatter.classes) or 'all classes'}"
-        shown = "the queries" if findings.protocol == PAPER else "the first fold's queries"
-        yield _chart(charts.scatter_plot(findings, scatter), title, shown)
+        title = f"Values selected for {', '.join(scatter.classes) or 'all classes'}"
+        yield _chart(
+            charts.scatter_plot(findings, scatter), title, "The first two, as scaled, in the first fold"
+        )
     yield "</div>"
     for title, blocks in ("Best queries", outcome.best), ("Worst queries", outcome.worst):
         if blocks:
             yield _sheet(blocks, title)
 
 
-def _chart(figure: Figure, title: str, aside: str = "") -> str:
+def _chart(figure: Figure, title: str, aside: str) -> str:
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=180)
     return _figure(picture, "png", title, aside)
@@ -136,10 +145,10 @@ def _chart(figure: Figure, title: str, aside: str = "") -> str:
 def _sheet(blocks: Sequence[Block], title: str) -> str:
     picture = io.BytesIO()
     draw_sheet(blocks).save(picture, "jpeg", quality=85)
-    return _figure(picture, "jpeg", title, "no two of a class; ✓ marks a hit")
+    return _figure(picture, "jpeg", title, "No two of a class. ✓ marks a hit.")
 
 
 def _figure(picture: io.BytesIO, kind: str, title: str, aside: str) -> str:
     source = f"data:image/{kind};base64,{base64.b64encode(picture.getvalue()).decode()}"
-    caption = escape(title) + (f" <span>({aside})</span>" if aside else "")
+    caption = escape(title) + f"<span>{aside}</span>"
     return f'<figure><figcaption>{caption}</figcaption><img alt="{escape(title)}" src="{source}"></figure>'
