@@ -10,7 +10,7 @@ import typer
 
 from cbirdb.errors import CbirError, explain
 
-from . import demo, evaluate, info, ingest, metric, remove, search, train, sql
+from . import demo, evaluate, info, ingest, metric, remove, search, segment, sql, train
 from .messages import say
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -24,6 +24,7 @@ for command in (
     metric.metric,
     train.train,
     evaluate.evaluate,
+    segment.segment,
     info.info,
     remove.remove,
 ):

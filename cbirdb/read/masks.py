@@ -1,7 +1,9 @@
 """Lesion masks: finding an image's mask, reading it onto the picture, and writing it."""
 
+import filecmp
 import io
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -128,31 +130,49 @@ def mask_file(mask: Mask, picture: Picture) -> bytes:
 
 
 class MaskFinder:
-    """Pairs images with the masks under a folder or, given no folder, with those that lie beside them."""
+    """Pairs images with the masks under a folder or, given no folder, with those that lie beside them.
 
-    def __init__(self, folder: Path | None) -> None:
+    Given all the `images`, it also refuses a mask that fits two different ones.
+    """
+
+    def __init__(self, folder: Path | None, images: Iterable[Path] = ()) -> None:
         self._folder = None if folder is None else folder.expanduser().resolve()
         self._under: dict[str, list[Path]] = defaultdict(list)
         self._listings: dict[Path, dict[str, list[Path]]] = {}
-        if self._folder is None:
-            return
-        if not self._folder.is_dir():
-            raise CbirError(f"{folder} is not a folder: name the folder that holds the masks.")
-        for path in files_under(self._folder):
-            self._under[masked_stem(path.name) or folded_stem(path.name)].append(path)
+        if self._folder is not None:
+            if not self._folder.is_dir():
+                raise CbirError(f"{folder} is not a folder: name the folder that holds the masks.")
+            for path in files_under(self._folder):
+                self._under[masked_stem(path.name) or folded_stem(path.name)].append(path)
+        self._claims: dict[Path, list[Path]] = defaultdict(list)
+        for image in images:
+            for mask in self._fitting(image):
+                self._claims[mask].append(image)
 
     def find(self, image: Path) -> Path | None:
-        """The image's mask, if it has one. An ImageError if several fit equally well."""
-        stem, home = folded_stem(image.name), image.parent.resolve()
-        if self._folder is None:
-            found = self._beside(home).get(stem, [])
-        else:
-            found = self._in_folder(self._folder, stem, home)
-        if len(found) > 1:  # a.jpg and A.jpg may each have their own
-            found = [path for path in found if path.name.startswith(image.stem)] or found
+        """The image's mask, if it has one. An ImageError if the pairing is ambiguous."""
+        found = self._fitting(image)
+        if not found:
+            return None
         if len(found) > 1:
             raise ImageError(f"several masks fit the image ({', '.join(map(str, found[:3]))}); keep one")
-        return found[0] if found else None
+        for other in self._claims.get(found[0], []):
+            with image_errors():
+                is_same = other == image or filecmp.cmp(other, image, shallow=False)
+            if not is_same:
+                raise ImageError(
+                    f"the mask {found[0]} fits {other} as well; "
+                    "rename one image, or keep masks in the same subfolders as their images"
+                )
+        return found[0]
+
+    def _fitting(self, image: Path) -> list[Path]:
+        stem, home = folded_stem(image.name), image.parent.absolute()
+        found = (
+            self._in_folder(self._folder, stem, home) if self._folder else self._beside(home).get(stem, [])
+        )
+        # Where case matters, a.jpg and A.jpg may each have their own.
+        return [path for path in found if path.name.startswith(image.stem)] or found
 
     def _beside(self, folder: Path) -> dict[str, list[Path]]:
         if folder not in self._listings:
@@ -165,13 +185,16 @@ class MaskFinder:
 
     def _in_folder(self, folder: Path, stem: str, home: Path) -> list[Path]:
         found = self._under.get(stem, [])
-        if home.is_relative_to(folder):  # among the images, a bare stem names an image
+        if found and home.resolve().is_relative_to(folder):  # among the images, a bare stem names an image
             found = [path for path in found if masked_stem(path.name)]
         # A mask's subfolders must be the last folders of its image's path, or it is another image's.
-        parts = [part.casefold() for part in home.parts]
-        by_depth = defaultdict(list)
+        outer, by_depth = _telling_folders(home), defaultdict(list)
         for path in found:
-            inner = [part.casefold() for part in path.parent.relative_to(folder).parts]
-            if inner == parts[len(parts) - len(inner) :]:
+            inner = _telling_folders(path.parent.relative_to(folder))
+            if inner == outer[len(outer) - len(inner) :]:
                 by_depth[len(inner)].append(path)
         return by_depth[max(by_depth)] if by_depth else []
+
+
+def _telling_folders(path: Path) -> list[str]:
+    return [part for part in map(str.casefold, path.parts) if part not in ("images", "masks")]

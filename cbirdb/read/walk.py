@@ -14,17 +14,13 @@ _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System V
 def image_files(paths: Sequence[Path], exclude: Path | None = None) -> Iterator[Path]:
     """Each named file, and the images under each named folder in order of name.
 
-    Masks are left out: those beside their images, and what lies in the masks folder `exclude`. If a named
-    path is that folder or lies in it, images and masks share the folder, and names alone tell them apart.
+    Masks are left out: those beside their images, and what lies in the masks folder `exclude`. A named path
+    in that folder may hold images as well, and there the names tell the two apart.
     """
     for path in paths:
         if not path.exists():
             raise CbirError(f"{path} does not exist. Name an image file or a folder of images.")
-    if exclude is None:
-        return _walk(paths, set())
-    masks = exclude.resolve()
-    others = [path for path in paths if not path.resolve().is_relative_to(masks)]
-    return _walk(others, {masks}) if others else _walk(paths, set())
+    return _walk(paths, set()) if exclude is None else _walk_round(paths, exclude.expanduser().resolve())
 
 
 def folded_stem(name: str) -> str:
@@ -45,6 +41,17 @@ def image_names(folder: Path) -> list[str]:
 def files_under(folder: Path) -> Iterator[Path]:
     """The image files under a folder, masks included."""
     return _images_under(folder, set(), with_masks=True)
+
+
+def _walk_round(paths: Sequence[Path], masks: Path) -> Iterator[Path]:
+    shared = {path: None for path in paths if path.resolve().is_relative_to(masks)}
+    stems = set()
+    for image in _walk([path for path in paths if path not in shared], {masks}):
+        stems.add(folded_stem(image.name))
+        yield image
+    for file in _walk(list(shared), set()):
+        if masked_stem(file.name) is None and folded_stem(file.name) not in stems:
+            yield file
 
 
 def _walk(paths: Sequence[Path], entered: set[Path]) -> Iterator[Path]:

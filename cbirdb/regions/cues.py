@@ -11,7 +11,7 @@ from cbirdb.regions.morphology import blurred, convex_hull
 from cbirdb.regions.rules import Contrast, central_part, outline
 from cbirdb.regions.scene import Scene
 
-VERSION = 2  # weights fit only the cues that they were learned on
+VERSION = 3  # weights fit only the cues that they were learned on
 
 
 def picture_cues(scene: Scene, contrast: Contrast) -> Array:
@@ -36,7 +36,7 @@ def context_cues(scene: Scene, contrast: Contrast, belief: Array) -> Array:
     belief, strength = belief.reshape(scene.field.shape), _strength(contrast)
     hull = convex_hull(central_part(scene, belief > 0.5, belief))
     maps = np.stack([belief, hull, _likeness(scene, belief)])
-    slope = np.stack(np.gradient(blurred(strength, 0.7)))
+    slope = np.array(np.gradient(blurred(strength, 0.7)))
     return _columns(
         maps,
         *(blurred(maps, sigma) for sigma in (1.5, 4.0, 10.0)),
@@ -62,7 +62,7 @@ def _likeness(scene: Scene, belief: Array) -> Array:
 
 def _on_each_side(belief: Array, strength: Array, slope: Array) -> list[Array]:
     """The mean contrast, and its rise towards the lesion, in the nearby lesion and in the nearby skin."""
-    inward = np.stack(np.gradient(blurred(belief, 3.0)))
+    inward = np.array(np.gradient(blurred(belief, 3.0)))
     rise = (inward * slope).sum(axis=0) / (np.sqrt((inward**2).sum(axis=0)) + 1e-3)
     sums = np.stack([np.ones_like(belief), rise, strength])[:, None] * np.stack([belief, 1 - belief])
     nearby = (blurred(sums, sigma) for sigma in (1.0, 3.0, 8.0))
@@ -70,7 +70,7 @@ def _on_each_side(belief: Array, strength: Array, slope: Array) -> list[Array]:
 
 
 def _in_rings(belief: Array, strength: Array, slope: Array) -> list[Array]:
-    """Which ring of the lesion's ellipse a cell lies in, and the mean contrast and edge all round that ring."""
+    """A cell's ring of the lesion's ellipse, and the mean contrast and edge all round that ring."""
     weights = belief.ravel() ** 2
     weights /= weights.sum() + 1e-6
     places = np.indices(belief.shape, np.float32).reshape(2, -1)

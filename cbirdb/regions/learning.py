@@ -13,7 +13,7 @@ from cbirdb.errors import CbirError
 from cbirdb.regions.cues import VERSION, context_cues, picture_cues
 from cbirdb.regions.morphology import blurred
 from cbirdb.regions.network import HIDDEN, fit_committee, probabilities
-from cbirdb.regions.rules import Contrast, contrast_of
+from cbirdb.regions.rules import Contrast, contrast_of, ruled_belief
 from cbirdb.regions.scene import Scene, resized, scene_of
 
 _EXAMPLES = 160_000
@@ -40,7 +40,9 @@ def fit_segmenter(pixels: Sequence[Pixels], masks: Sequence[Mask]) -> dict[str, 
     )
     second = fit_committee(examples, answers, _MEMBERS[1], random)
     layers = {f"layer_{number}": layer for number, layer in enumerate(first + second)}
-    return {"version": np.array([VERSION], np.float64), **layers}
+    # The rules keep a say, and the fewer the masks, the larger it is.
+    rules_share = min(0.25 + 7.5 / len(pixels), 0.5)
+    return {"version": np.array([VERSION], np.float64), "rules_share": np.array([rules_share]), **layers}
 
 
 def learned_belief(segmenter: Mapping[str, Array], scene: Scene, contrast: Contrast) -> Array:
@@ -53,7 +55,9 @@ def learned_belief(segmenter: Mapping[str, Array], scene: Scene, contrast: Contr
     layers = [segmenter[f"layer_{number}"] for number in range(2 * depth)]
     belief = probabilities(layers[depth:], _all_cues(layers[:depth], scene, contrast))
     # Dice gains from any cell whose probability is above half the Dice to be had.
-    return blurred(belief.reshape(scene.field.shape), 1.5) + 0.05
+    belief = blurred(belief.reshape(scene.field.shape), 1.5) + 0.05
+    share = float(segmenter["rules_share"][0])
+    return (1 - share) * belief + share * ruled_belief(scene, contrast)
 
 
 def _all_cues(first: Sequence[Array], scene: Scene, contrast: Contrast) -> Array:

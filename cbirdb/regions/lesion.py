@@ -15,7 +15,9 @@ from cbirdb.regions.scene import Scene, resized, scene_of
 from cbirdb.regions.skin import healthy_skin
 
 _FALLBACK_RADIUS = 0.5
-_FAINTEST, _SMALLEST, _MOST_EDGE = 6.0, 0.005, 0.4
+_FAINTEST = 6.0  # in Lab
+_BUSIEST_SKIN = 0.4  # of the lesion's contrast
+_SMALLEST, _MOST_EDGE = 0.005, 0.1  # of the picture, and of its edge
 
 
 def with_regions(
@@ -53,6 +55,7 @@ def _segmented(scene: Scene, segmenter: Mapping[str, Array] | None, visible: Mas
     if not lesion.any():
         centre = visible & (resized(scene.radius, visible.shape) < _FALLBACK_RADIUS)
         return centre if centre.any() else visible, True
-    faint = contrast.size[patch].mean() < _FAINTEST
-    cut_off = patch[frame(patch.shape)].mean() > _MOST_EDGE
-    return lesion, bool(not found or faint or cut_off or patch.mean() < _SMALLEST)
+    inside, outside = contrast.size[patch].mean(), contrast.size[scene.field & ~patch]
+    unclear = inside < _FAINTEST or outside.sum() >= _BUSIEST_SKIN * inside * outside.size
+    leaking = not segmenter and patch[frame(patch.shape)].mean() > _MOST_EDGE  # the rules follow shadows
+    return lesion, bool(not found or unclear or leaking or patch.mean() < _SMALLEST)

@@ -101,7 +101,8 @@ def parts_touching(mask: Mask, seeds: Mask) -> Mask:
 def heaviest_part(mask: Mask, weights: Array) -> Mask:
     labels = components(mask)
     totals = np.bincount(labels.ravel(), (weights * mask).ravel())
-    return mask & (labels == totals.argmax())
+    part: Mask = mask & (labels == totals.argmax())
+    return part
 
 
 def frame(shape: tuple[int, ...], width: int = 1) -> Mask:
@@ -125,7 +126,7 @@ def convex_hull(mask: Mask) -> Mask:
             if mask[y, x]:
                 ends[0, y], ends[1, y] = min(ends[0, y], x), -x
     for side in ends:
-        y = np.argmax(side < np.inf)
+        y = int(np.argmax(side < np.inf))
         while True:  # wrap the side, corner by corner
             corner, slope = y, np.inf
             for other in range(y + 1, height):

@@ -1,4 +1,4 @@
-"""Segmentation that needs no training: the lesion is the central patch that differs from the skin round it."""
+"""Segmentation without training: the lesion is the central patch that differs from the skin round it."""
 
 from dataclasses import dataclass
 
