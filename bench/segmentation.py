@@ -1,4 +1,4 @@
-"""Automatic masks against HAM10000's, and their speed beside scikit-image. Run with OPENBLAS_NUM_THREADS=1.
+"""Automatic masks against HAM10000's, and their speed beside scikit-image.
 
 Lesions whose id has an even MD5 were used for tuning, and teach the segmenter here. The others are scored.
 """

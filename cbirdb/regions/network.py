@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from math import gcd
 
 import numpy as np
 
 from cbirdb.arrays import Array
 
 HIDDEN = (32, 16)
-_STEPS, _BATCH, _RATE, _DECAY = 2500, 256, 0.01, 0.05
+# Columns are multiplied in blocks. BLAS gives a larger product to its threads, which on a busy machine
+# makes it many times slower.
+_BLOCK = 128
+_STEPS, _BLOCKS_A_STEP, _RATE, _DECAY = 2500, 2, 0.01, 0.05
 
 
 def probabilities(layers: Sequence[Array], inputs: Array) -> Array:
     """The members' mean answer. A layer holds a matrix for each member, whose last column is the bias."""
-    answers: Array = _activations([layer.astype(np.float32) for layer in layers], inputs)[-1].mean(
-        axis=(0, 1)
-    )
-    return answers
+    blocks = inputs.reshape(len(inputs), -1, 1, gcd(inputs.shape[1], _BLOCK)).transpose(1, 2, 0, 3)
+    answers = _activations([layer.astype(np.float32) for layer in layers], blocks)[-1]
+    return np.ravel(answers.mean(axis=1))
 
 
 def _activations(layers: Sequence[Array], inputs: Array) -> list[Array]:
@@ -38,13 +41,13 @@ def fit_committee(examples: Array, answers: Array, members: int, random: np.rand
     ]
     drifts, spreads = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
     for step in range(_STEPS):
-        batch = random.integers(len(answers), size=(members, _BATCH))
+        batch = random.integers(len(answers), size=(_BLOCKS_A_STEP, members, _BLOCK))
         values = _activations(layers, examples[batch].mT)
-        error = (values[-1] - answers[batch][:, None]) / _BATCH
+        error = (values[-1] - answers[batch][:, :, None]) / (_BLOCKS_A_STEP * _BLOCK)
         rate = _RATE * (1 - step / _STEPS) * (1 - 0.99 ** (step + 1)) ** 0.5
         for depth in reversed(range(len(layers))):
             layer, drift, spread = layers[depth], drifts[depth], spreads[depth]
-            gradient = np.concatenate([error @ values[depth].mT, error.sum(axis=2, keepdims=True)], axis=2)
+            gradient = np.concatenate([error @ values[depth].mT, error.sum(3, keepdims=True)], 3).sum(0)
             if depth:
                 error = (layer[..., :-1].mT @ error) * (values[depth] > 0)
             drift += 0.1 * (gradient - drift)
