@@ -21,14 +21,14 @@ from cbirdb.regions.lesion import with_regions
 HAM = DATA / "ham10000"
 
 
-def half(parity, limit=None):
+def half(parity):
     """Pictures and their masks."""
     names = duckdb.execute(
         "SELECT image_id FROM read_csv(?) WHERE md5_number(lesion_id) % 2 = ? "
         "ORDER BY md5(lesion_id), image_id",
         [str(HAM / "metadata.csv"), parity],
     ).fetchall()
-    paths, finder = [HAM / "images" / f"{name}.jpg" for (name,) in names[:limit]], MaskFinder(HAM / "masks")
+    paths, finder = [HAM / "images" / f"{name}.jpg" for (name,) in names], MaskFinder(HAM / "masks")
     pictures = [read_picture(path, WORKING_SIDE) for path in paths]
     return pictures, [read_mask(finder.find(path), p) for path, p in zip(paths, pictures, strict=True)]
 
@@ -50,9 +50,9 @@ def methods():
     yield "Otsu's threshold on grey, no skin", otsu
     yield "Rules, in scikit-image", lambda picture: (reference_regions(picture.pixels)[0], False)
     yield "Rules", ours(None)
-    pictures, masks = half(0, 400)
+    pictures, masks = half(0)
     thumbnails = [read_picture(thumbnail(picture), WORKING_SIDE).pixels for picture in pictures]
-    for count in (30, 100, 400):
+    for count in (30, 100, 400, len(masks)):
         started = time.process_time()
         segmenter = fit_segmenter(thumbnails[:count], masks[:count])
         yield f"Learned from {count} masks in {time.process_time() - started:.1f} s", ours(segmenter)
