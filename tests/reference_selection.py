@@ -29,7 +29,7 @@ def score(color, hits, worth, weight, squares, value):
     return total
 
 
-def forward_selection(color, labels, cases, values, wc, most):
+def forward_selection(color, labels, cases, values, wc, most, patience=0):
     """The columns chosen. Each class counts the same, and a query never finds its own case."""
     findable = cases[:, None] != cases
     hits = (labels[:, None] & labels).any(axis=2) & findable
@@ -38,11 +38,11 @@ def forward_selection(color, labels, cases, values, wc, most):
     squares, columns, chosen = np.zeros_like(color), np.ascontiguousarray(values.T), []
     task = color, hits, worth, np.float32(1 - wc), squares
     best = score(*task, np.zeros(len(cases), np.float32))
-    while len(chosen) < most:
+    kept = 0
+    while len(chosen) < most and len(chosen) - kept <= patience:
         scores = [-1 if i in chosen else score(*task, column) for i, column in enumerate(columns)]
-        if max(scores) <= best:
-            break
-        best = max(scores)
-        chosen.append(scores.index(best))
+        chosen.append(scores.index(max(scores)))
         squares += (columns[chosen[-1], :, None] - columns[chosen[-1]]) ** 2
-    return chosen
+        if max(scores) > best:
+            best, kept = max(scores), len(chosen)
+    return chosen[:kept]

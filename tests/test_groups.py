@@ -35,6 +35,7 @@ def test_an_unknown_or_repeated_class_is_named(text, said):
 
 
 def test_clustering_splits_large_groups_again():
-    classes, place = tuple("abcdefghij"), np.array([0, 1, 2, 3, 20, 21, 22, 23, 100, 101])
-    tree = clustered(classes, classes, -np.abs(place[:, None] - place))
-    assert tree == [[list("abcd"), list("efgh")], list("ij")]
+    half, quarter = np.arange(16) // 8, np.arange(16) // 4
+    likeness = 1.0 + 4 * (half[:, None] == half) + 2 * (quarter[:, None] == quarter)
+    tree = clustered(tuple("abcdefghijklmnop"), likeness)
+    assert tree == [[list("abcd"), list("efgh")], [list("ijkl"), list("mnop")]]

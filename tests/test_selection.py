@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 import pytest
@@ -38,8 +37,8 @@ def examples(sizes=(20, 20, 20, 20), feature="texture"):
 
 @pytest.mark.parametrize("images", [2, 7, 13, 90])
 @pytest.mark.parametrize("ties", [False, True])
-@pytest.mark.parametrize("wc", [0.1, 0.7])
-def test_selection_chooses_what_a_brute_force_does(images, ties, wc):
+@pytest.mark.parametrize(("wc", "patience"), [(0.1, 0), (0.7, 0), (0.7, 3)])
+def test_selection_chooses_what_a_brute_force_does(images, ties, wc, patience):
     rng = np.random.default_rng(images)
     labels = np.eye(4, dtype=bool)[rng.choice(4, images, p=[0.5, 0.3, 0.15, 0.05])]
     labels |= rng.random(labels.shape) < 0.05
@@ -49,8 +48,8 @@ def test_selection_chooses_what_a_brute_force_does(images, ties, wc):
     if ties:
         values, color = np.tile(values.round(), 2), color.round()
     values = values.astype(np.float32)
-    chosen = list(islice(forward_selection(Task.of(color, labels, cases), values, wc), 8))
-    assert chosen == reference_selection.forward_selection(color, labels, cases, values, wc, 8)
+    chosen = list(forward_selection(Task.of(color, labels, cases), values, wc, 20, patience))
+    assert chosen == reference_selection.forward_selection(color, labels, cases, values, wc, 20, patience)
     assert images < 90 or len(chosen) > 3
 
 
@@ -59,8 +58,8 @@ def test_a_value_that_only_finds_views_of_the_same_case_is_not_chosen():
     labels = np.eye(2, dtype=bool)[cases % 2]
     values = np.column_stack([100 * cases, cases % 2 + rng.normal(0, 0.3, len(cases))]).astype(np.float32)
     color = rng.random((len(cases), len(cases)))
-    assert next(forward_selection(Task.of(color, labels, np.arange(len(cases))), values, 0.1)) == 0
-    assert next(forward_selection(Task.of(color, labels, cases), values, 0.1)) == 1
+    assert next(forward_selection(Task.of(color, labels, np.arange(len(cases))), values, 0.1, 1)) == 0
+    assert next(forward_selection(Task.of(color, labels, cases), values, 0.1, 1)) == 1
 
 
 @pytest.mark.parametrize(("telling", "expected"), [("color", 0.9), ("texture", 0.1)])

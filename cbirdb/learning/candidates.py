@@ -44,6 +44,14 @@ class Candidates:
         center, scale = _robust_scales(raw)
         return cls(method, inputs, names, standardised(raw, center, scale, CLIP), center, scale)
 
+    def most_telling(self, labels: Array, count: int) -> Array:
+        """The columns whose class means lie farthest apart for their spread (Fisher), in their own order."""
+        present = labels[:, labels.any(axis=0)]
+        shares = (present / present.sum(axis=0)).T.astype(np.float32)
+        means = shares @ self.values
+        spread = np.maximum(shares @ np.square(self.values) - np.square(means), 0).mean(axis=0)
+        return np.sort(np.argsort(-means.var(axis=0) / (spread + 1e-6), kind="stable")[:count])
+
     def transform(self, chosen: list[int]) -> Transform:
         """What gives any image's chosen values, with the scales frozen."""
         arrays = {"which": chosen, "center": self.center[chosen], "scale": self.scale[chosen], "clip": [CLIP]}

@@ -5,7 +5,7 @@ A list of names is a group whose classes are told apart. A list that holds lists
 
 import json
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -66,24 +66,23 @@ def members(groups: Groups) -> list[str]:
     return [name for leaf in leaves(groups) for name in leaf]
 
 
-def _mean_likeness(likeness: Array, classes: Sequence[str], left: list[str], right: list[str]) -> float:
-    return float(likeness[np.ix_(*([classes.index(name) for name in side] for side in (left, right)))].mean())
-
-
 def nearest_group(groups: Groups, name: str, classes: Sequence[str], likeness: Array) -> Groups:
     """The leaf whose classes are most like this one. `likeness` is classes x classes."""
-    return max(leaves(groups), key=lambda leaf: _mean_likeness(likeness, classes, [name], leaf))
+    return max(leaves(groups), key=lambda leaf: likeness[classes.index(name), np.isin(classes, leaf)].mean())
 
 
-def clustered(names: Sequence[str], classes: Sequence[str], likeness: Array) -> Groups:
-    """Two groups of the names, by average linkage. Two classes or one are left as they are."""
-    if len(names) <= 2:
-        return list(names)
-    parts = [[name] for name in names]
-    while len(parts) > 2:
-        left, right = max(combinations(parts, 2), key=lambda pair: _mean_likeness(likeness, classes, *pair))
-        parts.remove(right)
-        left.extend(right)
-    return [
-        clustered(part, classes, likeness) if len(part) > LARGEST_GROUP else sorted(part) for part in parts
-    ]
+def clustered(classes: Sequence[str], likeness: Array) -> Groups:
+    """Two groups, by the leading eigenvector of modularity: linkage would only split off the oddest class."""
+    if len(classes) <= 2:
+        return list(classes)
+    between = likeness - np.diag(np.diag(likeness))
+    ties = between.sum(axis=1)
+    leaning = np.linalg.eigh(between - np.outer(ties, ties) / (ties.sum() or 1))[1][:, -1]
+    with_first = (leaning > 0) == (leaning[0] > 0)
+    if with_first.all():
+        with_first[ties.argmin()] = False
+    parts = []
+    for side in (with_first, ~with_first):
+        names = list(compress(classes, side))
+        parts.append(clustered(names, likeness[np.ix_(side, side)]) if len(names) > LARGEST_GROUP else names)
+    return parts

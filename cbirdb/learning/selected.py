@@ -1,7 +1,5 @@
 """The flat system: colour, and the texture values that best tell the examples' classes apart."""
 
-from itertools import islice
-
 import numpy as np
 
 from cbirdb import distances
@@ -14,8 +12,11 @@ from cbirdb.metric import Metric, Term
 from cbirdb.progress import Progress
 
 MOST_EXAMPLES = 2000
-MOST_VALUES = 15
-SELECTION_WC = 0.7  # the published weight, used until there are values to search a better one with
+# Among all the candidates, the wrapper finds some that fit the examples by luck.
+MOST_CANDIDATES = 4000
+MOST_VALUES = 25
+PATIENCE = 3
+SELECTION_WC = 0.8  # used until there are values to search a better weight with
 
 
 def color_distances(examples: Examples, gaussian: str) -> Array:
@@ -32,6 +33,7 @@ def fit_selected(
     progress: Progress,
     gaussian: str = "gaussian",
     most_values: int = MOST_VALUES,
+    most_candidates: int = MOST_CANDIDATES,
 ) -> Trained:
     """Where no value raises precision, as with a single class, the metric is colour alone."""
     if not len(examples):
@@ -40,8 +42,9 @@ def fit_selected(
     progress(stage, 0, most_values)
     task = Task.of(color_distances(examples, gaussian), examples.labels, examples.cases)
     candidates, chosen = Candidates.of(examples), []
-    for column in islice(forward_selection(task, candidates.values, SELECTION_WC), most_values):
-        chosen.append(column)
+    pool = candidates.most_telling(examples.labels, most_candidates)
+    for column in forward_selection(task, candidates.values[:, pool], SELECTION_WC, most_values, PATIENCE):
+        chosen.append(int(pool[column]))
         if len(chosen) < most_values:
             progress(stage, len(chosen), most_values)
     wc = best_color_weight(task, candidates.values[:, chosen], SELECTION_WC) if chosen else 1.0

@@ -11,6 +11,7 @@ from cbirdb.threads import streamed
 
 COLOR_WEIGHTS = tuple(tenths / 10 for tenths in range(1, 10))
 _CLASS_WORTH = 1 << 24  # shared among a class's queries in whole numbers, so that equal scores are equal
+_WORST = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,11 @@ class Task:
 
     def squares(self, values: Array) -> Array:
         """What one value adds to the squared Euclidean distances."""
-        return np.square(values[self.queries, None] - values)
+        return np.asarray(np.square(values[self.queries, None] - values))
 
     def similarity(self, wc: float, squares: Array) -> Array:
         """S, rounded as the wrapper rounds it."""
-        return np.float32(wc) * self.color + np.float32(1 - wc) * np.sqrt(squares)  # type: ignore[no-any-return]
+        return np.float32(wc) * self.color + np.float32(1 - wc) * np.sqrt(squares)
 
     def loss(self, wc: float, squares: Array) -> int:
         """The misses in all top tens, each at its query's worth. Of equals, a miss comes first."""
@@ -46,34 +47,43 @@ class Task:
         return int(self.worth @ (wrapper.TOP - (keys & 1).sum(axis=1, dtype=np.int64)))
 
 
-def forward_selection(task: Task, values: Array, wc: float) -> Iterator[int]:
-    """The column of `values` that most raises precision at 10, again and again, until none raises it.
+def forward_selection(task: Task, values: Array, wc: float, most: int, patience: int = 0) -> Iterator[int]:
+    """The column of `values` that gives the best precision at 10, again and again. A tie goes to the first.
 
-    A tie goes to the first, and a column is taken once.
+    It ends once more than `patience` steps in a row gain nothing, and those steps are dropped.
     """
     blocks, squares = wrapper.in_blocks(values), np.zeros_like(task.color)
-    while (best := _best_addition(task, blocks, wc, squares)) is not None:
-        yield best
+    taken = np.arange(len(blocks) * wrapper.LANES) >= values.shape[1]
+    record, on_trial = task.loss(wc, squares), []
+    for _ in range(min(most, values.shape[1])):
+        best, loss = _best_addition(task, blocks, taken.reshape(len(blocks), -1), wc, squares)
         squares += task.squares(values[:, best])
-        blocks[best // wrapper.LANES, :, best % wrapper.LANES] = 0
+        taken[best] = True
+        on_trial.append(best)
+        if loss < record:
+            yield from on_trial
+            record, on_trial = loss, []
+        elif len(on_trial) > patience:
+            return
 
 
-def _best_addition(task: Task, blocks: Array, wc: float, squares: Array) -> int | None:
+def _best_addition(task: Task, blocks: Array, taken: Array, wc: float, squares: Array) -> tuple[int, int]:
     order = np.argsort(task.similarity(wc, squares))
     near = wrapper.walks(order, np.float32(wc) * task.color, squares, task.hits)
     # With the costly queries first, a block that cannot win shows it sooner.
     turn = np.argsort(task.worth * (near.hits[:, : wrapper.TOP].sum(axis=1, dtype=np.int64) - wrapper.TOP))
     near = wrapper.Walks(*(matrix[turn] for matrix in near))
     queries, worth = task.queries[turn], task.worth[turn]
-    best, least = None, task.loss(wc, squares)
+    best, least = 0, _WORST
 
     def score(block: Array) -> Array:
         return wrapper.losses(block, queries, worth, np.float32(1 - wc), near, least)
 
     for index, lost in enumerate(streamed(score, blocks)):
+        lost[taken[index]] = _WORST
         if lost.min() < least:
             best, least = index * wrapper.LANES + int(lost.argmin()), int(lost.min())
-    return best
+    return best, least
 
 
 def best_color_weight(task: Task, selected: Array, start: float) -> float:

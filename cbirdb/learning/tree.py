@@ -14,6 +14,7 @@ from cbirdb.learning.selected import MOST_EXAMPLES, color_distances, fit_selecte
 from cbirdb.learning.wrapper import TOP
 from cbirdb.metric import Branch, Metric, Term
 from cbirdb.progress import Progress
+from cbirdb.transform import Transform
 
 _TICKS = 1000
 
@@ -40,7 +41,9 @@ def fit_hierarchy(
     groups, joined = _complete(groups, examples, options.get("gaussian", "gaussian"))
     nodes = list(_nodes(groups, examples))
     costs = [min(len(node.examples), MOST_EXAMPLES) * (node.learns or node is nodes[0]) for node in nodes]
-    transforms, notes, numbered = {}, [], enumerate(nodes)
+    transforms: dict[str, Transform] = {}
+    notes: list[dict[str, Any]] = []
+    numbered = enumerate(nodes)
 
     def grow(inherited: tuple[Term, ...]) -> Metric:
         number, node = next(numbered)
@@ -77,7 +80,7 @@ def _nodes(groups: Groups, examples: Examples) -> Iterator[_Node]:
         [examples.labels[:, np.isin(examples.classes, part)].any(axis=1) for part in parts]
     )
     relabelled = replace(examples, labels=labels, classes=tuple(map(",".join, parts)))
-    yield _Node(groups, relabelled.take(labels.any(axis=1)))
+    yield _Node(groups, relabelled.take(np.flatnonzero(labels.any(axis=1))))
     for part in () if grouping.is_leaf(groups) else groups:
         yield from _nodes(part, examples)
 
@@ -86,7 +89,7 @@ def _complete(groups: Groups | None, examples: Examples, gaussian: str) -> tuple
     """A tree of all the classes, and for each class that `groups` left out, the group that it joined."""
     classes = examples.classes
     if groups is None:
-        found = grouping.clustered(classes, classes, _likeness(examples, gaussian))
+        found = grouping.clustered(classes, _likeness(examples, gaussian))
         return grouping.check_groups(found, classes), {}
     groups = grouping.check_groups(groups, classes)
     if not (left_out := [name for name in classes if name not in grouping.members(groups)]):
@@ -105,4 +108,4 @@ def _likeness(examples: Examples, gaussian: str) -> Array:
     apart = np.where(examples.cases[:, None] == examples.cases, np.inf, color_distances(examples, gaussian))
     shares = examples.labels / np.maximum(examples.labels.sum(axis=0), 1)
     met: Array = shares.T @ shares[np.argsort(apart)[:, :TOP]].sum(axis=1)
-    return met + met.T  # type: ignore[no-any-return]
+    return met + met.T

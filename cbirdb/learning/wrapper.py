@@ -27,7 +27,7 @@ class Walks(NamedTuple):
 
 
 def in_blocks(values: Array) -> Array:
-    """Rows x candidates as blocks x rows x LANES. The last block is filled with zeros, which gain nothing."""
+    """Rows x candidates as blocks x rows x LANES. The last block is filled with zeros."""
     blocks = np.zeros((-(-values.shape[1] // LANES), len(values), LANES), np.float32)
     for index, block in enumerate(blocks):
         part = values[:, index * LANES : (index + 1) * LANES]
@@ -36,7 +36,7 @@ def in_blocks(values: Array) -> Array:
 
 
 @kernel
-def _key(color: float, weight: float, squares: float, hit: int) -> np.uint32:
+def _key(color: float, weight: np.float32, squares: float, hit: int) -> np.uint32:
     """S as an integer of the same order, with the hit in the last bit: of equals, a miss comes first."""
     return np.uint32((np.float32(color + weight * np.sqrt(squares)).view(np.uint32) << 1) | hit)
 
@@ -60,7 +60,9 @@ def walks(rows: Array, color: Array, squares: Array, hits: Array) -> Walks:
 
 
 @kernel
-def losses(block: Array, queries: Array, worth: Array, weight: float, near: Walks, to_beat: int) -> Array:
+def losses(
+    block: Array, queries: Array, worth: Array, weight: np.float32, near: Walks, to_beat: int
+) -> Array:
     """For each candidate of a block, the misses in all top tens, each at its query's worth.
 
     Gives up once no candidate can stay at or under `to_beat`; all the sums are then above it.
@@ -94,7 +96,7 @@ def losses(block: Array, queries: Array, worth: Array, weight: float, near: Walk
                     top[place * LANES + lane], d = min(held, d), max(held, d)
         least = np.iinfo(np.int64).max
         for lane in range(LANES):
-            misses = TOP
+            misses = np.int64(TOP)
             for place in range(TOP):
                 misses -= np.int64(top[place * LANES + lane] & 1)
             lost[lane] += worth[query] * misses
