@@ -4,6 +4,8 @@ Each matrix is counted once, at 256 levels. Few of its cells are used, so they a
 gives the statistics and is pooled into the next coarser matrix. A cell's name is 256 x row + column.
 """
 
+from typing import Any
+
 import numpy as np
 
 from cbirdb.arrays import Array, Mask
@@ -19,7 +21,7 @@ _SHAPE = (len(CHANNELS), len(DISTANCES), len(LEVELS), len(STATISTICS))
 _MARGIN = max(DISTANCES)
 _STRIDE = 256 + LANES  # with a power of two, the rows would compete for the same cache lines
 _INSIDE = 1 << 24  # set above the three levels of each pixel in the region
-_BLOCK = 1024  # pairs per pass, so that their addresses stay in the first-level cache
+_BLOCK = 1024  # pairs or cells per pass
 _ROUND = 32  # lists are padded to a multiple of this, as a loop's scalar tail costs more than its body
 
 
@@ -31,7 +33,7 @@ def cooccurrence_values(levels: Array, region: Mask) -> Array:
     places = _places(region, stride)
     starts = _stretches(places)
     image = np.zeros((len(region) + _MARGIN + 1) * stride + LANES, np.int32)
-    here, there = np.empty(4 * len(places), np.int32), np.empty(4 * len(places), np.int32)
+    here, there = np.empty(4 * len(places) + 1, np.int32), np.empty(4 * len(places) + 1, np.int32)
     matrix, addresses = np.zeros(256 * _STRIDE, np.int32), np.empty(2 * _BLOCK, u32)
     counts, names = np.empty(256 * 256 + _ROUND, np.int32), np.empty(256 * 256 + _ROUND, np.int32)
     values = np.zeros((len(levels), *_SHAPE), f32)
@@ -179,7 +181,7 @@ def _statistics(counts: Array, names: Array, used: int, upper: bool, out: Array)
     if upper:
         mean_i = mean_j = (mean_i + mean_j) / 2
 
-    # Moments can cancel, so they are summed in float64. The rest have terms of one sign.
+    # Moments can cancel, so they are summed in float64.
     ii = jj = ij = shade = prominence = 0.0
     for cell in range(size):
         count = np.float64(counts[cell])
@@ -190,18 +192,14 @@ def _statistics(counts: Array, names: Array, used: int, upper: bool, out: Array)
     if upper:
         ii = jj = (ii + jj) / 2
 
-    energy = entropy = contrast = dissimilarity = homogeneity = inverse_moment = f32(0)
+    energy = entropy = contrast = dissimilarity = homogeneity = inverse_moment = 0.0
     most, doubled_total = np.int32(0), f32(2 * total)
-    for cell in range(size):
-        weight, gap = f32(counts[cell]), abs(f32(np.int32((names[cell] >> 8) - (names[cell] & 255))))
-        doubled = np.int32(counts[cell] if upper and gap > f32(0) else 2 * counts[cell])
-        most = max(most, doubled)
-        energy += weight * f32(doubled)
-        entropy -= weight * log_ratio(f32(doubled), doubled_total)
-        contrast += weight * gap * gap
-        dissimilarity += weight * gap
-        homogeneity += weight / (f32(1) + gap)
-        inverse_moment += weight / (f32(1) + gap * gap)
+    for start in range(0, size, _BLOCK):
+        end = min(start + _BLOCK, size)
+        sums, largest = _short_sums(counts[start:end], names[start:end], upper, doubled_total)
+        energy, entropy, contrast = energy + sums[0], entropy + sums[1], contrast + sums[2]
+        dissimilarity, homogeneity = dissimilarity + sums[3], homogeneity + sums[4]
+        inverse_moment, most = inverse_moment + sums[5], max(most, largest)
 
     out[0] = energy / total / doubled_total
     out[1] = contrast / total
@@ -215,3 +213,21 @@ def _statistics(counts: Array, names: Array, used: int, upper: bool, out: Array)
     out[9] = ij / total + mean_i * mean_j
     out[10] = dissimilarity / total
     out[11] = ii / total
+
+
+@inner_kernel
+def _short_sums(counts: Array, names: Array, upper: bool, doubled_total: np.float32) -> tuple[Any, Any]:
+    """The sums whose terms have one sign, and twice the largest count. Over one block, float32 is enough."""
+    energy = entropy = contrast = dissimilarity = homogeneity = inverse_moment = f32(0)
+    most = np.int32(0)
+    for cell in range(len(counts)):
+        weight, gap = f32(counts[cell]), abs(f32(np.int32((names[cell] >> 8) - (names[cell] & 255))))
+        doubled = np.int32(counts[cell] if upper and gap > f32(0) else 2 * counts[cell])
+        most = max(most, doubled)
+        energy += weight * f32(doubled)
+        entropy -= weight * log_ratio(f32(doubled), doubled_total)
+        contrast += weight * gap * gap
+        dissimilarity += weight * gap
+        homogeneity += weight / (f32(1) + gap)
+        inverse_moment += weight / (f32(1) + gap * gap)
+    return (energy, entropy, contrast, dissimilarity, homogeneity, inverse_moment), most

@@ -1,6 +1,7 @@
 """Appending some of sixteen 32-bit numbers to a list in one step. Numba cannot vectorise such a loop.
 
-Both functions work in compiled code only, check no bounds, and give the lists' new length.
+Both functions work in compiled code only, check no bounds, and give the lists' new length. A list
+needs room for one number more than it will hold.
 """
 
 from typing import Any
@@ -62,6 +63,15 @@ def _address(context: Any, builder: Any, array: Any, index: Any) -> Any:
 def _append(context: Any, builder: Any, keep: Any, vectors_and_lists: Any, length: Any) -> Any:
     """Append each vector to its list, in the lanes where `keep` is not zero."""
     mask = builder.icmp_signed("!=", keep, _ZEROS)
+    if "+avx512f" not in context.codegen().magic_tuple()[2]:
+        # LLVM's stand-in for the instruction branches on every lane. Overwriting is quicker.
+        for lane in map(_WORD, range(LANES)):
+            for vector, target in vectors_and_lists:
+                builder.store(
+                    builder.extract_element(vector, lane), _address(context, builder, target, length)
+                )
+            length = builder.add(length, builder.zext(builder.extract_element(mask, lane), length.type))
+        return length
     declared = ir.FunctionType(ir.VoidType(), [_VECTOR, _WORD.as_pointer(), mask.type])
     store = get_or_insert_function(builder.module, declared, f"llvm.masked.compressstore.v{LANES}i32")
     for vector, target in vectors_and_lists:
