@@ -35,7 +35,9 @@ def reference_skin_ingest(path):
     image.thumbnail((WORKING_SIDE, WORKING_SIDE))
     pixels = np.asarray(image)
     lesion, skin = reference_regions(pixels)
-    return reference_describe(pixels, lesion=lesion, skin=skin), reference_texture(pixels, lesion, skin)
+    return reference_describe(pixels, lesion=lesion, skin=skin), reference_texture(
+        pixels, lesion=lesion, skin=skin
+    )
 
 
 def seconds_on_all_cores(function, paths):

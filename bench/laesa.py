@@ -17,7 +17,7 @@ from common import DATA, WORK, milliseconds, print_table
 
 import cbirdb
 from cbirdb.distances import DISTANCES, distance_for, measure
-from cbirdb.index.pivots import PIVOTS, choose_pivots, separated
+from cbirdb.index.pivots import PIVOTS, separated
 from cbirdb.indexing import CANDIDATE_PIVOTS, update_index
 from cbirdb.jit import inner_kernel, kernel, simd_kernel
 from cbirdb.progress import silent
@@ -196,7 +196,7 @@ def pivot_rules(archive):
     for count in (len(medoids), PIVOTS):
         rules["maximal separation", count] = sample[separated(code, candidates, count)]
         rules["random", count] = sample[:count]
-    return rules | {("half and half", PIVOTS): sample[choose_pivots(code, candidates)]}
+    return rules
 
 
 def against_pivots(name):

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from cbirdb.arrays import Array, Ids
-from cbirdb.distances import crossed, distance_for
+from cbirdb.distances import Distance, crossed, distance_for
 from cbirdb.index.pivots import choose_pivots
 from cbirdb.progress import Progress
 from cbirdb.store import terms, vectors
@@ -27,21 +27,23 @@ def update_index(db: Database, progress: Progress) -> None:
     for done, term in enumerate(sorted(wanted)):
         ids = vectors.described_ids(db, term[0])
         if len(ids) >= SMALLEST_INDEXED:
-            _update_term(db, term, distance_for(term[1], features[term[0]].kind).code, ids, stored.get(term))
+            _update_term(db, term, distance_for(term[1], features[term[0]].kind), ids, stored.get(term))
             progress("indexing", done + 1, len(wanted))
 
 
-def _update_term(db: Database, term: terms.TermKey, code: int, ids: Ids, pivots: terms.Pivots | None) -> None:
+def _update_term(
+    db: Database, term: terms.TermKey, distance: Distance, ids: Ids, pivots: terms.Pivots | None
+) -> None:
     if pivots is None or len(ids) >= REFIT_GROWTH * pivots.chosen_from:
         sample = np.random.default_rng(0).choice(ids, min(CANDIDATE_PIVOTS, len(ids)), replace=False)
         pivots = terms.Pivots(
-            sample[choose_pivots(code, vectors.read_vectors(db, term[0], sample))], len(ids)
+            sample[choose_pivots(distance, vectors.read_vectors(db, term[0], sample))], len(ids)
         )
         with db.write():
             terms.create_term(db, term, pivots)
     missing = np.setdiff1d(ids, terms.measured_ids(db, term), assume_unique=True)
     if len(missing):
-        measure = partial(_to_pivots, code, vectors.read_vectors(db, term[0], pivots.ids))
+        measure = partial(_to_pivots, distance.code, vectors.read_vectors(db, term[0], pivots.ids))
         with db.write():
             for batch, distances in streamed(measure, vectors.vector_batches(db, term[0], missing), 1):
                 terms.add_distances(db, term, batch, distances)

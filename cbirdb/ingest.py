@@ -131,7 +131,7 @@ def ingest_files(
 def _find_masks(
     db: Database, listed: Mapping[File, Path], folder: Path | None, report: IngestReport
 ) -> dict[str, Path]:
-    finder, found = MaskFinder(folder), {}
+    finder, found = MaskFinder(folder, listed.values()), {}
     for file, path in listed.items():
         try:
             if mask := finder.find(path):

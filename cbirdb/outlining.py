@@ -12,7 +12,7 @@ from cbirdb.store.images import read_thumbnails
 from cbirdb.store.masks import SEGMENTER, read_masks
 from cbirdb.store.matrices import read_ids
 
-FEWEST_MASKS, MOST_MASKS = 30, 400
+FEWEST_MASKS, MOST_MASKS = 100, 400  # with fewer, the rules outline better
 LEARNED_FROM = "segmenter_masks"  # the setting that lists their images
 
 

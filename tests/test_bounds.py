@@ -46,7 +46,7 @@ def goal(lesions, monkeypatch):
 )
 def test_no_bound_rules_out_a_row_at_its_true_distance(goal, name, shape):
     distance, rows = BY_NAME[name], hard_rows(name, shape)
-    pivots = rows[choose_pivots(distance.code, rows)]
+    pivots = rows[choose_pivots(distance, rows)]
     to_pivots = crossed(distance.code, rows, pivots).astype(np.float32)[:, None]
     layout = build_layout(
         [PivotedTerm(distance, 1.0, pivots)], np.arange(ROWS), lambda ids: iter([to_pivots[ids]])

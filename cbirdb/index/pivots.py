@@ -3,7 +3,7 @@
 import numpy as np
 
 from cbirdb.arrays import Array, Ids
-from cbirdb.distances import crossed
+from cbirdb.distances import Distance, crossed
 
 PIVOTS = 64
 
@@ -19,11 +19,12 @@ def separated(code: int, vectors: Array, count: int) -> Ids:
     return np.array(chosen)
 
 
-def choose_pivots(code: int, sample: Array) -> Ids:
-    """Rows of a shuffled sample: half of them far apart, then half as they come.
+def choose_pivots(distance: Distance, sample: Array) -> Ids:
+    """Rows of a shuffled sample. The simplex bound does best on pivots where the images are: random ones.
 
-    The triangle bound reads the first half, and does best on outlying pivots. The simplex bound reads all,
-    and needs pivots where the images are.
+    The triangle bound reads only the first half, and is given outlying ones.
     """
-    apart = separated(code, sample, PIVOTS // 2)
+    if distance.metric_form == distance.hilbert_form:
+        return np.arange(PIVOTS)
+    apart = separated(distance.code, sample, PIVOTS // 2)
     return np.concatenate([apart, np.setdiff1d(np.arange(PIVOTS), apart)])[:PIVOTS]
