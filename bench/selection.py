@@ -1,6 +1,6 @@
 """The paper's four selections, on 533 images and all 15,552 candidates, beside a compiled brute force.
 
-The times are CPU time over all threads. The first steps are the worst for cbirdb, whose walks then shorten.
+The times are CPU time over all threads.
 
 python bench/selection.py [STEPS]
 """
