@@ -30,6 +30,10 @@ class TrainingReport:
                 f"  {name}, {node['group']}: {len(node['values'])} values, colour weight {node['wc']}"
                 for node in trained.notes["nodes"]
             ]
+            lines += [
+                f"  {name}: {label} was in no group, and joined {group}."
+                for label, group in trained.notes.get("joined", {}).items()
+            ]
         return "\n".join(lines)
 
 
