@@ -41,4 +41,29 @@ def _bin_selection(arrays: Mapping[str, Array], *histograms: Array) -> Array:
     return _frozen(arrays, np.hstack(histograms)[:, arrays["which"].astype(np.int64)])
 
 
-METHODS: dict[str, Callable[..., Array]] = {"selection": _selection, "bin_selection": _bin_selection}
+def signed_root(values: Array) -> Array:
+    return np.asarray(np.copysign(np.sqrt(np.abs(values)), values), np.float32)
+
+
+def _components(arrays: Mapping[str, Array], *features: Array) -> Array:
+    values = np.hstack([signed_root(rows) for rows in features])
+    return np.asarray(_frozen(arrays, values) @ arrays["axes"])
+
+
+def similarities(points: Array, landmarks: Array) -> Array:
+    squares = np.square(points).sum(axis=1)[:, None] + np.square(landmarks).sum(axis=1)
+    return np.asarray(np.exp(2 * points @ landmarks.T - squares))
+
+
+def _class_scores(arrays: Mapping[str, Array], *features: Array) -> Array:
+    logits = similarities(_components(arrays, *features), arrays["landmarks"]) @ arrays["weights"]
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+
+
+METHODS: dict[str, Callable[..., Array]] = {
+    "selection": _selection,
+    "bin_selection": _bin_selection,
+    "components": _components,
+    "class_scores": _class_scores,
+}

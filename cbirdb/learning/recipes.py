@@ -4,9 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from cbirdb.errors import CbirError
 from cbirdb.learning.examples import Examples, Trained
+from cbirdb.learning.learned import fit_learned
 from cbirdb.learning.selected import fit_selected
 from cbirdb.learning.tree import fit_hierarchy
+from cbirdb.learning.weighted import fit_weighted
 from cbirdb.progress import Progress, silent
 
 
@@ -20,4 +23,19 @@ class Recipe:
         return FITTERS[self.method](examples, name, progress, **self.options)
 
 
-FITTERS: dict[str, Callable[..., Trained]] = {"selected": fit_selected, "hierarchy": fit_hierarchy}
+def _fit_tree(
+    examples: Examples, name: str, progress: Progress, node: str = "selected", **options: Any
+) -> Trained:
+    if node not in FLAT_FITTERS:
+        raise CbirError(
+            f"'{node}' cannot be the metric of a hierarchy's nodes: use {', '.join(FLAT_FITTERS)}."
+        )
+    return fit_hierarchy(examples, name, progress, fit_node=FLAT_FITTERS[node], **options)
+
+
+FLAT_FITTERS: dict[str, Callable[..., Trained]] = {
+    "selected": fit_selected,
+    "learned": fit_learned,
+    "weighted": fit_weighted,
+}
+FITTERS: dict[str, Callable[..., Trained]] = {**FLAT_FITTERS, "hierarchy": _fit_tree}
