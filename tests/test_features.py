@@ -13,14 +13,13 @@ from scipy import ndimage
 
 from cbirdb.errors import ImageError
 from cbirdb.features import color_spaces
-from cbirdb.features.catalog import FEATURES, HISTOGRAMS, PRESETS, describe
+from cbirdb.features.catalog import FEATURES, GAUSSIANS, HISTOGRAMS, describe
 from cbirdb.picture import Picture
 from cbirdb.read.photos import read_picture
 from cbirdb.read.scale import WORKING_SIDE
 from cbirdb.read.walk import image_files
 
-TISSUE = [FEATURES[name] for name in PRESETS["tissue"]]
-GAUSSIANS = [feature.name for feature in TISSUE if feature.kind == "gaussian"]
+TISSUE = [FEATURES[name] for name in (*HISTOGRAMS, *GAUSSIANS)]
 SHAPES = [(1, 1), (3, 3), (1, 40), (40, 1), (17, 33), (64, 48), (150, 150), (97, 256)]
 
 

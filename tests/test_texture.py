@@ -113,7 +113,7 @@ def test_an_empty_lesion_is_refused():
 
 
 def test_skin_adds_texture_to_tissue_and_regional_features_are_those_that_read_masks():
-    assert PRESETS["skin"] == (*PRESETS["tissue"], "texture")
+    assert set(PRESETS["skin"]) >= {*PRESETS["tissue"], "texture"}
     pixels, lesion = noise((40, 40)), blobs((40, 40), 1)
     for feature in FEATURES.values():
         whole, masked = (

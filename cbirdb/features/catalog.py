@@ -5,7 +5,20 @@ from functools import partial
 
 from cbirdb.arrays import Array, Pixels, Vector
 from cbirdb.errors import CbirError
-from cbirdb.features import color_spaces, gaussian, histograms, invariant, planes, tamura, texture
+from cbirdb.features import (
+    color_spaces,
+    constancy,
+    fractal,
+    gabor,
+    gaussian,
+    histograms,
+    invariant,
+    planes,
+    shape,
+    stain,
+    tamura,
+    texture,
+)
 from cbirdb.features.feature import Feature
 from cbirdb.features.texture_names import DISTANCES, LEVELS, TEXTURE_SIZE
 from cbirdb.picture import Picture
@@ -56,12 +69,29 @@ FEATURES: dict[str, Feature] = {
             {"distances": DISTANCES, "levels": LEVELS},
             regional=True,
         ),
+        Feature("gabor", "vector", gabor.GABOR_SIZE, gabor.gabor, gabor.SETTINGS, regional=True),
+        Feature("fractal", "vector", fractal.FRACTAL_SIZE, fractal.fractal, fractal.SETTINGS, regional=True),
+        Feature("shape", "vector", shape.SHAPE_SIZE, shape.shape, shape.SETTINGS, regional=True),
+        Feature(
+            "constancy",
+            "vector",
+            constancy.CONSTANCY_SIZE,
+            constancy.constancy,
+            constancy.SETTINGS,
+            regional=True,
+        ),
+        Feature(
+            "pigment", "vector", constancy.PIGMENT_SIZE, constancy.pigment, constancy.SETTINGS, regional=True
+        ),
+        Feature("stain", "vector", stain.STAIN_SIZE, stain.stain, stain.SETTINGS),
     )
 }
 HISTOGRAMS: tuple[str, ...] = tuple(name for name, feature in FEATURES.items() if feature.kind == "histogram")
+GAUSSIANS: tuple[str, ...] = tuple(name for name, feature in FEATURES.items() if feature.kind == "gaussian")
+_TISSUE = (*HISTOGRAMS, *GAUSSIANS, "stain")
 PRESETS: dict[str, tuple[str, ...]] = {
-    "tissue": tuple(name for name in FEATURES if name != "texture"),
-    "skin": tuple(FEATURES),
+    "tissue": _TISSUE,
+    "skin": (*_TISSUE, "texture", "shape", "constancy", "pigment"),
 }
 
 

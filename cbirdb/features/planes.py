@@ -60,3 +60,18 @@ def sobel_gradient(gray: Array) -> tuple[Array, Array]:
             across[y, x] = falling + rising + 2 * (np.int16(level[x + 2]) - np.int16(level[x]))
             down[y, x] = falling - rising + 2 * (np.int16(below[x + 1]) - np.int16(above[x + 1]))
     return across, down
+
+
+@kernel
+def mixed(pixels: Pixels, table: Array, matrix: Array) -> Array:
+    """A plane for each row of the matrix: its mix of the three channels, each looked up in the table."""
+    rgb, count = pixels.reshape(-1), pixels.size // 3
+    red, green, blue = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
+    for i in range(count):
+        red[i], green[i], blue[i] = table[rgb[3 * i]], table[rgb[3 * i + 1]], table[rgb[3 * i + 2]]
+    planes = np.empty((len(matrix), pixels.shape[0], pixels.shape[1]), np.float32)
+    for row in range(len(matrix)):
+        out, a, b, c = planes[row].reshape(-1), matrix[row, 0], matrix[row, 1], matrix[row, 2]
+        for i in range(count):
+            out[i] = a * red[i] + b * green[i] + c * blue[i]
+    return planes
