@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from cbirdb.advice import retraining_advice
 from cbirdb.errors import CbirError, plain_errors
 from cbirdb.extension import extension_of
 from cbirdb.indexing import update_index
@@ -61,9 +62,11 @@ class Collection:
 
     def ingest(
         self,
-        paths: PathLike | Iterable[PathLike],
+        paths: PathLike | Iterable[PathLike] = (),
         *,
         preset: str | None = None,
+        features: str | Sequence[str] = (),
+        encoder: PathLike | None = None,
         masks: PathLike | None = None,
         metadata: TableSource | None = None,
         key: str | None = None,
@@ -71,7 +74,10 @@ class Collection:
         case: str | None = None,
         progress: Progress = silent,
     ) -> IngestReport:
-        """Add the images in these files and folders, and skip those already there."""
+        """Add the images in these files and folders, and skip those already there.
+
+        Every image gets what it lacks of the preset, the `features` and the `encoder`, a hub name or a folder.
+        """
         if metadata is None and (key or label or case):
             raise CbirError("--key, --label and --case name columns of a table: give it with --metadata.")
         folder = None if masks is None else Path(masks).expanduser().resolve()
@@ -81,7 +87,10 @@ class Collection:
         with self._changing(progress) as db:
             if table is not None:
                 check_columns(db, table, key=key, label=label, case=case)
-            set_up(db, preset or ("skin" if folder else None))
+            if not listed and (folder or not images.count_images(db)):
+                raise CbirError("there are no images to work on: name their files or folders.")
+            extra = [features] if isinstance(features, str) else features
+            set_up(db, preset or ("skin" if folder else None), extra, encoder and os.fspath(encoder))
             report = ingest_files(db, listed, folder, progress)
             report.metadata = relink(db)
             if table is not None:
@@ -115,6 +124,9 @@ class Collection:
         scan: bool = False,
         mask: "Source | None" = None,
         shortlist: int | None = None,
+        box: Sequence[float] | None = None,
+        more_like: Sequence[int] | None = None,
+        less_like: Sequence[int] | None = None,
     ) -> Results:
         """The k images nearest to a file, its bytes, an array, a PIL image or a cbir_id.
 
@@ -138,6 +150,9 @@ class Collection:
             scan,
             mask,
             shortlist,
+            box,
+            more_like,
+            less_like,
             bitmap,
         )
         return Results(asked, self._extension.searcher.search(asked, version), self._using)
@@ -148,12 +163,26 @@ class Collection:
             save_metric(db, name, Metric(tuple(map(Term.parse, terms))))
             drop_unused(db)
 
-    def train(self, *, groups: Any = None, progress: Progress = silent) -> "TrainingReport":
-        """Learn metrics from the labels. `groups` is "a,b;c,d", nested lists, or a JSON file of them."""
+    def train(
+        self,
+        *,
+        groups: Any = None,
+        nodes: str = "selected",
+        where: str | None = None,
+        label: str | None = None,
+        name: str | None = None,
+        progress: Progress = silent,
+    ) -> "TrainingReport":
+        """Learn metrics from the labels, and make the best on unseen cases the default, or save it as `name`."""
         from cbirdb.train import train  # a search need not wait for the learners to load
 
         with self._changing(progress) as db:
-            return train(db, groups, progress)
+            return train(db, groups, nodes, where, label, name, progress)
+
+    def advice(self) -> list[str]:
+        """A sentence for each training that the collection has outgrown."""
+        with self._using() as db:
+            return retraining_advice(db)
 
     def evaluate(
         self,
@@ -182,6 +211,11 @@ class Collection:
                 auto_masks=auto_masks,
                 progress=progress,
             )
+
+    def thumbnails(self, ids: Sequence[int]) -> list[bytes]:
+        """A JPEG for each image."""
+        with self._using() as db:
+            return images.read_thumbnails(db, ids)
 
     def metrics(self) -> pa.Table:
         with self._using() as db:

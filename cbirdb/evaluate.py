@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from cbirdb.arrays import Array, Ids
 from cbirdb.errors import CbirError
+from cbirdb.evaluation.comparison import follow
 from cbirdb.evaluation.findings import Findings, Outcome, confusion, extremes
 from cbirdb.evaluation.ranking import NOTHING
 from cbirdb.evaluation.scores import HEADLINE, SHOWN
@@ -52,15 +53,18 @@ def evaluate(
     progress: Progress = silent,
 ) -> Evaluation:
     check_protocol(protocol, folds)
-    if not db.value("SELECT count(*) FROM cbir_labels"):
+    stored = Metrics(db)
+    wanted = [metrics] if isinstance(metrics, str) else metrics or stored
+    # `default` has a training of its own, so that the choice of the winner is made again too.
+    names = list(dict.fromkeys(name if name in stored.trainings else stored.resolve(name) for name in wanted))
+    targets = {stored.trainings[name].label for name in names if name in stored.trainings}
+    label = targets.pop() if len(targets) == 1 else None
+    if label is None and not db.value("SELECT count(*) FROM cbir_labels"):
         raise CbirError(
             "no image has a label, so no result can be judged: "
             "name the diagnosis with `cbirdb metadata DB FILE --label COL`."
         )
-    stored = Metrics(db)
-    wanted = [metrics] if isinstance(metrics, str) else metrics or stored
-    names = list(dict.fromkeys(map(stored.resolve, wanted)))
-    examples = load_examples(db)
+    examples = load_examples(db, label=label)
     asking, searched = _meeting(db, examples, queries), _meeting(db, examples, among)
     splits = make_splits(examples, sampled(asking), sampled(searched), protocol, folds)
     asked = examples.take(np.concatenate([np.flatnonzero(split.queries) for split in splits]))
@@ -70,7 +74,7 @@ def evaluate(
 
     notes = [
         _method(protocol, splits),
-        *_choices(stored, names, queries, among, auto_masks),
+        *_choices(stored, names, label, queries, among, auto_masks),
         *_cautions(db, asked, asking, searched, outcomes),
     ]
     return Evaluation(protocol, notes, asked.classes, asked.ids, asked.labels, asked.cases, subsets, outcomes)
@@ -119,7 +123,7 @@ def _run(
 ) -> dict[str, Outcome]:
     smallest = min(split.gallery.sum() for split in splits)
     sweep = [size for size in SHORTLISTS if size <= smallest]
-    shortlists = {name: sweep if stored[name].branches else [] for name in names}
+    shortlists = {name: sweep if stored[stored.resolve(name)].branches else [] for name in names}
     parts: dict[str, list[Answers]] = {name: [] for name in names}
     plots: dict[str, list[Scatter]] = {}
     done, total = 0, len(asked) * len(names)
@@ -160,7 +164,9 @@ def _refit(
     if how.condition is not None:
         training = training.take(np.isin(training.ids, images.matching_ids(db, how.condition)))
     try:
-        trained = how.recipe.fit(training, name, lambda stage, *steps: progress(f"{name}: {stage}", *steps))
+        trained = follow(
+            how.recipe, training, name, lambda stage, *steps: progress(f"{name}: {stage}", *steps)
+        )
     except CbirError as error:
         raise CbirError(f"'{name}' cannot be trained again on {len(training):,} images: {error}") from error
     return trained, gallery
@@ -206,7 +212,12 @@ def _method(protocol: str, splits: Sequence[Split]) -> str:
 
 
 def _choices(
-    stored: Metrics, names: Sequence[str], queries: str | None, among: str | None, auto_masks: bool
+    stored: Metrics,
+    names: Sequence[str],
+    judge: str | None,
+    queries: str | None,
+    among: str | None,
+    auto_masks: bool,
 ) -> Iterator[str]:
     if queries is not None:
         yield f"Queries: {queries}"
@@ -216,7 +227,8 @@ def _choices(
         yield "The queries were segmented automatically."
     for name in names:
         if name in stored.trainings and (label := stored.trainings[name].label):
-            yield f"'{name}' learns from the column {label}, and is judged by the collection's labels."
+            judged = "it" if judge else "the collection's labels"
+            yield f"'{name}' learns from the column {label}, and is judged by {judged}."
 
 
 def _cautions(

@@ -13,8 +13,10 @@ import duckdb
 import pyarrow as pa
 
 from cbirdb.errors import CbirError, plain_errors
+from cbirdb.search.diagnoses import CASES_SHOWN, diagnose
 from cbirdb.search.query import Query, pack
-from cbirdb.search.searcher import Ranking, Searcher
+from cbirdb.search.search import Ranking
+from cbirdb.search.searcher import Searcher
 from cbirdb.sql_distances import FUNCTIONS, between_lists
 from cbirdb.sqltext import literal, script
 from cbirdb.store.database import Connection, Database
@@ -22,7 +24,7 @@ from cbirdb.store.opening import open_database
 
 _OPTIONS = {field.name: field.default for field in fields(Query) if field.name not in ("image", "among")}
 _COLUMNS = "rank BIGINT, cbir_id BIGINT, distance DOUBLE, path VARCHAR"
-_DETAILS = 'metric VARCHAR, training VARCHAR, "group" VARCHAR, vote_share DOUBLE'
+_DETAILS = 'metric VARCHAR, training VARCHAR, "group" VARCHAR, vote_share DOUBLE, why MAP(VARCHAR, DOUBLE)'
 
 
 class Extension:
@@ -48,7 +50,17 @@ class Extension:
     def explain(self, *arguments: Any) -> list[tuple[Any, ...]]:
         found = self._rank(*arguments)
         vote = found.stats.votes[-1] if found.stats.votes else (None, None)
-        return [(*row, found.stats.metric, found.stats.training, *vote) for row in _rows(found)]
+        details = found.stats.metric, found.stats.training, *vote
+        return [(*row, *details, why) for row, why in zip(_rows(found), found.why(), strict=True)]
+
+    def diagnoses(self, *arguments: Any) -> list[tuple[Any, ...]]:
+        found = self._rank(*arguments)
+        count = found.search.query.count if found.search and found.search.query.k != "auto" else CASES_SHOWN
+        return [
+            (label, share, *row)
+            for label, share, cases in diagnose(found, count)
+            for row in _rows(cases) or [(None, None, None, None)]
+        ]
 
 
 def _rows(found: Ranking) -> list[tuple[Any, ...]]:
@@ -112,6 +124,7 @@ def _register(db: Database, extension: Extension) -> None:
     for macro, method, columns in (
         ("cbir_search", extension.search, _COLUMNS),
         ("cbir_explain", extension.explain, f"{_COLUMNS}, {_DETAILS}"),
+        ("cbir_diagnoses", extension.diagnoses, f"label VARCHAR, share DOUBLE, {_COLUMNS}"),
     ):
         # With side effects, or DuckDB would search once at PREPARE and return those rows ever after.
         search = create(method, None, f"STRUCT({columns})[]", null_handling="special", side_effects=True)

@@ -4,18 +4,23 @@ import base64
 import html
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from cbirdb.read.thumbnails import thumbnail
+from cbirdb.search.diagnoses import CASES_SHOWN, diagnose
 from cbirdb.search.query import Query
-from cbirdb.search.searcher import Ranking
+from cbirdb.search.search import Ranking
 from cbirdb.store import images
 from cbirdb.store.database import Database
 
+if TYPE_CHECKING:
+    from cbirdb.sheet import Block
+
 SHOWN_IN_NOTEBOOK = 50
+PLAUSIBLE = 0.05  # the least share of a diagnosis that a sheet shows cases of
 
 
 class Results:
@@ -26,7 +31,8 @@ class Results:
         self.distances: list[float] = ranking.distances.tolist()
         self.paths = ranking.paths
         self.stats = ranking.stats
-        self.doubtful = ranking.doubtful
+        self.picture = ranking.search.subject.picture if ranking.search else None  # None for a stored image
+        self.doubtful = bool(ranking.search and ranking.search.subject.doubtful)
         self._query, self._ranking, self._using = query, ranking, using
 
     def __len__(self) -> int:
@@ -38,10 +44,13 @@ class Results:
     def __repr__(self) -> str:
         return f"<Results: {len(self)} images; {self.stats}>"
 
-    def to_arrow(self) -> pa.Table:
-        """rank, cbir_id, distance and path, then the metadata."""
+    def to_arrow(self, why: bool = False) -> pa.Table:
+        """rank, cbir_id, distance and path, then the metadata. `why` adds the terms' shares, as cbir_why."""
         ranked = {"rank": np.arange(1, len(self) + 1), "cbir_id": self._ranking.ids}
         ranked |= {"distance": self._ranking.distances, "path": pa.array(self.paths, pa.string())}
+        if why:
+            worded = (", ".join(f"{term} {share:.0%}" for term, share in row.items()) for row in self.why())
+            ranked["cbir_why"] = pa.array(worded, pa.string())
         with self._using() as db, db.lend(pa.table(ranked)) as found:
             return db.arrow(f"FROM {found} LEFT JOIN cbir_metadata USING (cbir_id) ORDER BY rank")
 
@@ -54,10 +63,34 @@ class Results:
             return images.read_thumbnails(db, self.ids)
 
     def query_thumbnail(self) -> bytes:
-        if self._ranking.picture is not None:
-            return thumbnail(self._ranking.picture)
+        if self.picture is not None:
+            return thumbnail(self.picture)
         with self._using() as db:
             return images.read_thumbnails(db, [int(self._query.image)])[0]  # type: ignore[arg-type]
+
+    def why(self) -> list[dict[str, float]]:
+        """For each result, each term's share of its distance."""
+        return self._ranking.why()
+
+    def by_diagnosis(self, k: int | None = None) -> "Differential":
+        """Each diagnosis with its calibrated share and its k nearest cases, the likeliest first."""
+        found = diagnose(self._ranking, CASES_SHOWN if k is None else k)
+        return Differential(
+            Diagnosis(label, share, Results(self._query, cases, self._using)) for label, share, cases in found
+        )
+
+    def blocks(self, heading: str) -> "list[Block]":
+        """What a sheet draws of them."""
+        from cbirdb.sheet import search_block
+
+        return [search_block(heading, self)]
+
+    def seen_in_training(self) -> bool:
+        """Whether the metric learned this stored image's label, which its results will then repeat."""
+        subject = self._ranking.search.subject.id if self._ranking.search else None
+        with self._using() as db:
+            sql = "SELECT 1 FROM cbir_trained_on WHERE training_id = ? AND cbir_id = ?"
+            return bool(db.value(sql, [self.stats.training, subject]))
 
     def labels(self) -> list[list[str]]:
         with self._using() as db:
@@ -76,3 +109,31 @@ class Results:
             for rank, (jpeg, labels, distance) in enumerate(rows, 1)
         )
         return f"<div>{''.join(figures)}<p>{html.escape(str(self.stats))}</p></div>"
+
+
+class Diagnosis(NamedTuple):
+    label: str
+    share: float
+    cases: Results
+
+
+class Differential(list[Diagnosis]):
+    """What else it could be."""
+
+    def plausible(self) -> list[Diagnosis]:
+        return [diagnosis for diagnosis in self if diagnosis.share >= PLAUSIBLE] or self[:1]
+
+    def to_arrow(self, why: bool = False) -> pa.Table:
+        """cbir_diagnosis and cbir_share, then the columns of each plausible one's cases."""
+        tables = []
+        for label, share, cases in self.plausible():
+            table = cases.to_arrow(why).add_column(0, "cbir_share", pa.repeat(share, len(cases)))
+            tables.append(table.add_column(0, "cbir_diagnosis", pa.repeat(label, len(cases))))
+        return pa.concat_tables(tables)
+
+    def blocks(self, heading: str) -> "list[Block]":
+        return [
+            block
+            for label, share, cases in self.plausible()
+            for block in cases.blocks(f"{label}: {share:.0%} for {heading}")
+        ]

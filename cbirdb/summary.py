@@ -12,10 +12,12 @@ from cbirdb.store.vectors import stored_features
 
 def list_metrics(db: Database) -> pa.Table:
     metrics = Metrics(db)
+    trainings = {name: training.training_id for name, training in metrics.trainings.items()}
     return pa.table(
         {
             "name": pa.array(metrics, pa.string()),
             "default": pa.array((name == metrics.default for name in metrics), pa.bool_()),
+            "training": pa.array((trainings.get(name) for name in metrics), pa.string()),
             "terms": pa.array((" ".join(map(str, metric.terms)) for metric in metrics.values()), pa.string()),
         }
     )

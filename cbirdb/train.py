@@ -1,69 +1,172 @@
-"""Learning metrics from a collection's labels."""
+"""Learning metrics from a collection's labels, and making the best of them the default."""
 
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
+
+from cbirdb.errors import CbirError
+from cbirdb.evaluation.comparison import FIXED, Standing, best_of, compare, fixed, follow
 from cbirdb.learning.examples import Examples, Trained
 from cbirdb.learning.groups import check_groups, parse_groups
 from cbirdb.learning.recipes import Recipe
+from cbirdb.metadata.merge import LABEL_SETTING
+from cbirdb.metadata.table import find_column
 from cbirdb.progress import Progress
-from cbirdb.store import derived, vectors
+from cbirdb.store import derived, images, vectors
 from cbirdb.store.database import Database
 from cbirdb.store.examples import load_examples
-from cbirdb.store.metrics import Training, drop_unused, save_metric, save_training
+from cbirdb.store.metrics import (
+    DEFAULT,
+    UNTRAINED,
+    Metrics,
+    Training,
+    check_name,
+    drop_unused,
+    save_calibration,
+    save_metric,
+    save_training,
+)
+
+TRAINED = ("learned", "weighted", "selected", "hierarchy")
+NODES = TRAINED[:3]
 
 
 @dataclass(frozen=True)
 class TrainingReport:
+    training_id: str
     images: int
     classes: tuple[str, ...]
+    winner: str
+    saved_as: str | None  # `default` or the name given; None where the user has defined `default`
+    standings: Mapping[str, Standing]
     trained: Mapping[str, Trained]
 
+    def to_arrow(self) -> pa.Table:
+        """Each candidate's precision at 10 on cases that it was not trained on, the best first."""
+        names = sorted(
+            self.standings, key=lambda name: (name != self.winner, -self.standings[name].precision)
+        )
+        return pa.table(
+            {
+                "metric": pa.array(names, pa.string()),
+                "class_mean_precision": [self.standings[name].precision for name in names],
+                "per_image_precision": [self.standings[name].per_image for name in names],
+                "queries": [self.standings[name].queries for name in names],
+                "chosen": [name == self.winner for name in names],
+            }
+        )
+
     def __str__(self) -> str:
-        lines = [
-            f"Trained {' and '.join(self.trained)} on {self.images:,} images of {len(self.classes)} classes."
-        ]
+        lines = [f"Training {self.training_id} saw {self.images:,} images of {len(self.classes)} classes."]
         for name, trained in self.trained.items():
-            lines += [
-                f"  {name}, {node['group']}: {len(node['values'])} values, colour weight {node['wc']}"
-                for node in trained.notes["nodes"]
-            ]
-            lines += [
-                f"  {name}: {label} was in no group, and joined {group}."
-                for label, group in trained.notes.get("joined", {}).items()
-            ]
+            if groups := [branch.name for branch in trained.metric.branches]:
+                lines.append(f"The groups of {name} are {'; '.join(groups)}.")
+            for label, group in trained.notes.get("joined", {}).items():
+                lines.append(f"{label} was in no group, and joined {group}.")
+        if self.saved_as is None:
+            lines.append(f"{self.winner} did best, but the metric that you named {DEFAULT} stays in force.")
+        elif self.standings:
+            lines.append(f"{self.winner} did best on unseen cases, and is now the metric {self.saved_as}.")
+        else:
+            lines.append(
+                f"With one case nothing can be compared, so the metric {self.saved_as} is {self.winner}."
+            )
         return "\n".join(lines)
 
 
-def train(db: Database, groups: Any, progress: Progress) -> TrainingReport:
-    examples = load_examples(db)
-    if groups is not None:
-        groups = groups if isinstance(groups, list) else parse_groups(groups)
-        check_groups(groups, examples.classes)
-    recipes = {"selected": Recipe("selected"), "hierarchy": Recipe("hierarchy", {"groups": groups})}
-    seen = _fingerprint(examples)
-    trained = {name: recipe.fit(examples, f"{name}_{seen}", progress) for name, recipe in recipes.items()}
+def train(
+    db: Database,
+    groups: Any,
+    nodes: str,
+    where: str | None,
+    label: str | None,
+    name: str | None,
+    progress: Progress,
+) -> TrainingReport:
+    """Nothing is written until all is learned, and then in one transaction."""
+    label = _target(db, label, name)
+    examples = load_examples(db, None if where is None else images.matching_ids(db, where), label)
+    candidates = _candidates(db, examples, groups, nodes)
+    winner, standings = compare(candidates, examples, progress)
+
+    kept = {name: winner} if name else {own: own for own in candidates}
+    trained = {new: follow(candidates[own], examples, new, progress) for new, own in kept.items()}
+    training_id = _fingerprint(examples, candidates)
     with db.write():
-        for name, result in trained.items():
-            _save(db, name, result)
-            save_training(db, name, Training(seen, recipes[name], None, None, result.notes), examples)
+        for new, own in kept.items():
+            if name or candidates[own].method != FIXED:
+                _save(db, new, trained[new])
+                recipe = best_of(candidates) if name else candidates[own]
+                save_training(
+                    db, new, Training(training_id, recipe, label, where, trained[new].notes), examples
+                )
+            if standings:
+                save_calibration(db, new, label, standings[own].calibration)
+        saved_as = name or (None if DEFAULT in Metrics(db) else DEFAULT)
+        if saved_as == DEFAULT:
+            db.remember("default_metric", winner)
+            save_training(db, DEFAULT, Training(training_id, best_of(candidates), label, where, {}), examples)
         drop_unused(db)
         derived.derive(db)
-    return TrainingReport(len(examples), examples.classes, trained)
+    return TrainingReport(training_id, len(examples), examples.classes, winner, saved_as, standings, trained)
 
 
-def _fingerprint(examples: Examples) -> str:
-    parts = (examples.ids, examples.labels, examples.cases)
-    return hashlib.sha256(
-        b"".join(part.tobytes() for part in parts) + repr(examples.classes).encode()
-    ).hexdigest()[:8]
+def _target(db: Database, label: str | None, name: str | None) -> str | None:
+    """The column to learn, or None for the collection's own labels."""
+    if name is not None:
+        check_name(name)
+        if name in (DEFAULT, UNTRAINED, *TRAINED):
+            raise CbirError(f"'{name}' belongs to a plain train: give --name another name.")
+    if label is None:
+        return None
+    columns = [row[0] for row in db.rows("DESCRIBE cbir_metadata")][1:]
+    if not (column := find_column(label, columns)):
+        raise CbirError(
+            f"the metadata has no column '{label}' for --label: it has {', '.join(columns) or 'none'}."
+        )
+    if column == db.setting(LABEL_SETTING):
+        return None
+    if name is None:
+        raise CbirError(
+            f"--label {column} trains a second metric, which needs --name. "
+            f"To make {column} the collection's own labels, use `cbirdb metadata --label`."
+        )
+    return column
+
+
+def _candidates(db: Database, examples: Examples, groups: Any, nodes: str) -> dict[str, Recipe]:
+    """Those that the features allow, and every untrained metric."""
+    if nodes not in NODES:
+        raise CbirError(f"a hierarchy's nodes cannot be '{nodes}': use {', '.join(NODES)}.")
+    if groups is not None:
+        groups = check_groups(groups if isinstance(groups, list) else parse_groups(groups), examples.classes)
+    candidates = {"learned": Recipe("learned")}
+    if "gaussian" in examples.kinds:  # images known only by imported vectors have no colour or texture
+        candidates |= {"weighted": Recipe("weighted"), "selected": Recipe("selected")}
+        candidates["hierarchy"] = Recipe("hierarchy", {"groups": groups, "node": nodes})
+    stored = Metrics(db)
+    for name, metric in stored.items():
+        if name not in {*stored.trainings, *candidates} and metric.features() <= examples.kinds.keys():
+            candidates[name] = fixed(metric)
+    return candidates
+
+
+def _fingerprint(examples: Examples, candidates: Mapping[str, Recipe]) -> str:
+    digest = hashlib.sha256(repr((examples.classes, sorted(examples.kinds), candidates)).encode())
+    for part in (examples.ids, examples.labels, examples.cases):
+        digest.update(part.tobytes())
+    return digest.hexdigest()[:8]
 
 
 def _save(db: Database, name: str, trained: Trained) -> None:
+    stored = vectors.stored_features(db)
     for feature, transform in trained.transforms.items():
-        if feature in vectors.stored_features(db):
+        if feature in stored and not stored[feature].inputs:
+            raise CbirError(f"'{name}' would overwrite the feature '{feature}': give --name another name.")
+        if feature in stored:
             derived.drop_feature(db, feature)
         derived.create_derived(db, feature, transform)
     save_metric(db, name, trained.metric)

@@ -8,15 +8,24 @@ from typing import TYPE_CHECKING
 import cbirdb
 from cbirdb.errors import CbirError
 
+from .messages import say
+
 if TYPE_CHECKING:
     from cbirdb.collection import Collection
+
+
+def advise(images: "Collection") -> None:
+    for sentence in images.advice():
+        say(sentence)
 
 
 @contextmanager
 def existing(database: Path, *, write: bool = False) -> Iterator["Collection"]:
     """A database that must be there. Without `write`, other readers can open it meanwhile."""
     with cbirdb.connect(database, read_only=not write, create=False) as con:
-        yield cbirdb.Collection(con)
+        yield (images := cbirdb.Collection(con))
+        if write:
+            advise(images)
 
 
 @contextmanager
@@ -28,7 +37,8 @@ def created_for(database: Path, inputs: Iterable[Path]) -> Iterator["Collection"
     is_new = not database.exists()
     with cbirdb.connect(database) as con:
         try:
-            yield cbirdb.Collection(con)
+            yield (images := cbirdb.Collection(con))
+            advise(images)
         except CbirError:
             if is_new and not con.execute("FROM cbir_images LIMIT 1").fetchall():
                 con.close()

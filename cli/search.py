@@ -36,6 +36,15 @@ def search(
     per_case: Annotated[int | None, typer.Option(metavar="N", help="At most N results a case.")] = None,
     mask: Annotated[Path | None, typer.Option(metavar="FILE", help="The query's lesion.")] = None,
     shortlist: Annotated[int | None, typer.Option(metavar="K", help="How many a hierarchy reranks.")] = None,
+    box: Annotated[
+        str | None, typer.Option(metavar="X,Y,W,H", help="Search by this part of the query.")
+    ] = None,
+    more_like: Annotated[str | None, typer.Option(metavar="IDS", help="Move towards these: 12,40.")] = None,
+    less_like: Annotated[str | None, typer.Option(metavar="IDS", help="Move away from these.")] = None,
+    why: Annotated[bool, typer.Option("--why", help="Show each term's share of the distance.")] = False,
+    diagnoses: Annotated[
+        bool, typer.Option("--diagnoses", help="Show each diagnosis's share, and its nearest cases.")
+    ] = False,
     scan: Annotated[bool, typer.Option("--scan", help="Compare every image. Same results.")] = False,
     stats: Annotated[bool, typer.Option("--stats", help="Count the rows pruned and compared.")] = False,
     sheet: Annotated[Path | None, typer.Option(metavar="OUT.png", help="Draw the results.")] = None,
@@ -60,15 +69,22 @@ def search(
                 scan=scan,
                 mask=mask,
                 shortlist=shortlist,
+                box=_numbers("--box", box),
+                more_like=_numbers("--more-like", more_like),
+                less_like=_numbers("--less-like", less_like),
             )
             for text in queries
         ]
         answers = list(zip(queries, found, strict=True))
+        shown = [results.by_diagnosis(k) if diagnoses else results for results in found]
         if sheet:
-            from cbirdb.sheet import draw_sheet, search_block
+            from cbirdb.sheet import draw_sheet
 
-            draw_sheet([search_block(_title(text), results) for text, results in answers]).save(sheet)
-        tables = [results.to_arrow() for results in found]
+            draw_sheet(
+                [b for text, s in zip(queries, shown, strict=True) for b in s.blocks(_title(text))]
+            ).save(sheet)
+        tables = [each.to_arrow(why=why) for each in shown]
+        learned_from = [text for text, results in answers if diagnoses and results.seen_in_training()]
         if form is Format.table:
             order = _telling_first(tables[0].column_names, images.info())
             tables = [table.select(order) for table in tables]
@@ -83,6 +99,10 @@ def search(
     for text, results in answers:
         if results.doubtful:
             say(f"The outline of the lesion in {_title(text)} is doubtful: give one with --mask.")
+    for text in learned_from:
+        say(f"Training saw {_title(text)} with its label, so the shares repeat that label and prove nothing.")
+    if diagnoses:
+        say("The shares are an aid to research and teaching, not a diagnosis.")
     if stats:
         for text, results in answers:
             say(f"{text}: {results.stats}" if len(queries) > 1 else results.stats)
@@ -92,7 +112,17 @@ def search(
 
 def _telling_first(names: list[str], facts: dict[str, object]) -> list[str]:
     """A screen holds few columns, so the diagnosis and the case lead the metadata."""
-    leading = ["rank", "cbir_id", "distance", "path", facts["label_column"], facts["case_column"]]
+    leading = [
+        "cbir_diagnosis",
+        "cbir_share",
+        "rank",
+        "cbir_id",
+        "distance",
+        "cbir_why",
+        "path",
+        facts["label_column"],
+        facts["case_column"],
+    ]
     return sorted(names, key=lambda name: leading.index(name) if name in leading else len(leading))
 
 
@@ -102,6 +132,13 @@ def _query(text: str) -> int | str:
 
 def _title(text: str) -> str:
     return f"cbir_id {text}" if isinstance(_query(text), int) else Path(text).name
+
+
+def _numbers(option: str, text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(part) for part in text.split(",")]
+    except ValueError:
+        raise CbirError(f"{option} cannot read {text!r}: give whole numbers with commas between.") from None
 
 
 def _weights(text: str) -> list[float] | dict[str, float]:

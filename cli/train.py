@@ -6,7 +6,8 @@ import typer
 
 from .messages import progress_bars, say
 from .opening import existing
-from .options import Database
+from .options import Database, RowFormat
+from .rows import Format, print_arrow
 
 
 def train(
@@ -14,8 +15,23 @@ def train(
     groups: Annotated[
         str | None, typer.Option(metavar="TEXT", help='The hierarchy\'s groups: "a,b;c,d", or a JSON file.')
     ] = None,
+    nodes: Annotated[
+        str, typer.Option(metavar="METRIC", help="At the hierarchy's nodes: selected, weighted or learned.")
+    ] = "selected",
+    where: Annotated[
+        str | None, typer.Option(metavar="SQL", help="Train on only the images that meet this.")
+    ] = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="COL", help="Learn another column. Needs --name.")
+    ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="Save the winner as NAME, and keep the default."),
+    ] = None,
+    form: RowFormat = Format.table,
 ) -> None:
-    """Learn metrics from the labelled images."""
+    """Learn metrics from the labels, and make the best one the default."""
     with existing(database, write=True) as images, progress_bars() as show:
-        report = images.train(groups=groups, progress=show)
+        report = images.train(groups=groups, nodes=nodes, where=where, label=label, name=name, progress=show)
+    print_arrow(report.to_arrow(), form)
     say(report)

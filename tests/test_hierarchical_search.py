@@ -93,7 +93,7 @@ def test_search_equals_the_published_steps(skin, pruning):
 
 def test_sql_shows_the_group_and_its_share(skin):
     found = skin.search(7, metric="hierarchy")
-    sql = "SELECT * EXCLUDE (rank, distance, path) FROM cbir_explain(7, metric := 'hierarchy')"
+    sql = "SELECT * EXCLUDE (rank, distance, path, why) FROM cbir_explain(7, metric := 'hierarchy')"
     expected = [(image, "hierarchy", found.stats.training, *found.stats.votes[-1]) for image in found.ids]
     assert skin.con.execute(sql).fetchall() == expected
     assert 0.5 <= found.stats.votes[-1].share <= 1

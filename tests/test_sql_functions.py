@@ -21,7 +21,7 @@ def functions(con):
 
 
 def test_every_function_is_tested_here_and_documented(empty):
-    assert functions(empty.con) == {"cbir_search", "cbir_explain", *(f"cbir_{name}" for name in FORMULAS)}
+    assert functions(empty.con) == {"cbir_search", "cbir_explain", "cbir_diagnoses", *(f"cbir_{name}" for name in FORMULAS)}
     assert functions(empty.con) <= set(re.findall(r"cbir_\w+", page("docs/sql.md")))
 
 

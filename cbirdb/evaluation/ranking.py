@@ -39,11 +39,14 @@ def rank(
 class Ranker:
     """Reads every vector when it is made, so that other threads can rank without the database."""
 
-    def __init__(self, trained: Trained, queries: Examples, gallery: Examples) -> None:
+    def __init__(
+        self, trained: Trained, queries: Examples, gallery: Examples, precision: type = np.float64
+    ) -> None:
+        """A search settles its order in float64. float32 is faster, and may swap near ties."""
         self._metric, self._queries, self._gallery = trained.metric, queries, gallery
         self._kinds = {**gallery.kinds, **dict.fromkeys(trained.transforms, "vector")}
-        self._asking = _vectors(trained, queries)
-        self._held = self._asking if gallery is queries else _vectors(trained, gallery)
+        self._asking = _vectors(trained, queries, precision)
+        self._held = self._asking if gallery is queries else _vectors(trained, gallery, precision)
         # `descend` breaks ties by the numbers it is given, so it gets each image's place among the ids.
         self._by_id = np.argsort(gallery.ids)
         self._cases = gallery.cases[self._by_id]
@@ -62,9 +65,15 @@ class Ranker:
     def rank(self, block: slice, shortlist: int | None = None, depth: int | None = None) -> Ranking:
         return self.rank_for_each(block, [shortlist], depth)[0]
 
-    def rank_for_each(self, block: slice, shortlists: list[int | None], depth: int | None) -> list[Ranking]:
+    def root_distances(self, block: slice) -> Array:
+        """Query x row of the gallery."""
+        return self._distances(self._metric, block, slice(None))
+
+    def rank_for_each(
+        self, block: slice, shortlists: list[int | None], depth: int | None, root: Array | None = None
+    ) -> list[Ranking]:
         """A ranking for each length of shortlist. They share the root's distances."""
-        distances = self._distances(self._metric, block, slice(None))[:, self._by_id]
+        distances = (self.root_distances(block) if root is None else root)[:, self._by_id]
         width = len(self._gallery) if depth is None else depth
         found = np.full((len(shortlists), len(distances), width), NOTHING, np.int64)
         for row, query in enumerate(range(len(self._queries))[block]):
@@ -115,10 +124,9 @@ def feature_vectors(trained: Trained, examples: Examples, feature: str) -> Array
     return transform.apply(examples.vectors) if transform else examples.vectors(feature)
 
 
-def _vectors(trained: Trained, examples: Examples) -> dict[str, Array]:
-    """In float64, in which a search settles its order."""
+def _vectors(trained: Trained, examples: Examples, precision: type) -> dict[str, Array]:
     return {
-        feature: np.ascontiguousarray(feature_vectors(trained, examples, feature), np.float64)
+        feature: np.ascontiguousarray(feature_vectors(trained, examples, feature), precision)
         for feature in trained.metric.features()
     }
 

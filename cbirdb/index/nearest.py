@@ -40,6 +40,10 @@ def allowed(goal: Goal, image: int) -> bool:
     return bool(goal.among[image >> 3] >> (image & 7) & 1)
 
 
+def leave_out(among: Array, ids: Ids) -> None:
+    np.bitwise_and.at(among, ids >> 3, ~(1 << (ids & 7)).astype(np.uint8))
+
+
 @kernel
 def leave_out_case(among: Array, first: int, next_in_case: Array) -> None:
     """Clear the bits of one case's images."""

@@ -3,7 +3,7 @@
 import math
 import numbers
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -29,7 +29,7 @@ def as_ids(given: Any) -> Ids:
         list(given) if isinstance(given, Iterable) and not hasattr(given, "__array__") else given
     )
     if not ids.ndim or (ids.size and ids.dtype.kind not in "iu"):
-        raise CbirError("among must be a list of cbir_ids, which are whole numbers.")
+        raise CbirError("among, more_like and less_like take a list of cbir_ids, which are whole numbers.")
     return ids[(ids > 0) & (ids < _HIGHEST_ID)].astype(np.int64)
 
 
@@ -63,6 +63,9 @@ class Query:
     scan: bool = False
     mask: "Source | None" = None
     shortlist: int | None = None  # a hierarchy's K
+    box: Sequence[float] | None = None  # left, top, width and height, in the upright image's own pixels
+    more_like: Sequence[int] | None = None
+    less_like: Sequence[int] | None = None
     among: bytes | None = None  # from `pack`
 
     def __post_init__(self) -> None:
@@ -77,6 +80,8 @@ class Query:
             raise CbirError(f"radius must be a number that is not negative, but it is {self.radius}.")
         if not isinstance(self.metric, str | None):
             raise CbirError(f"metric must be a metric's name, but it is {self.metric!r}.")
+        if self.box is not None and self.mask is not None:
+            raise CbirError("a query takes a mask or a box, not both.")
         for name in ("same_case", "scan"):
             if getattr(self, name) not in (True, False, None):
                 raise CbirError(f"{name} must be true or false, but it is {getattr(self, name)!r}.")

@@ -6,18 +6,19 @@ import numpy as np
 
 from cbirdb.arrays import Array, Ids
 from cbirdb.hierarchy import Vote, descend
-from cbirdb.index.nearest import Goal, term_distances
+from cbirdb.index.nearest import Goal, leave_out, term_distances
 from cbirdb.metric import Branch, Metric
 from cbirdb.search.planner import Nearest, find_nearest
-from cbirdb.search.query import EVERYTHING
+from cbirdb.search.query import EVERYTHING, Query
 from cbirdb.search.snapshot import Snapshot
 from cbirdb.search.subject import Subject
 
 
 def search_hierarchy(
-    snapshot: Snapshot, name: str, subject: Subject, goal: Goal, shortlist: int, radius: float, scan: bool
+    snapshot: Snapshot, name: str, subject: Subject, query: Query, goal: Goal, shortlist: int
 ) -> tuple[Nearest, list[Vote]]:
-    metric = snapshot.metrics[name]
+    metric, radius, scan = snapshot.metrics[name], query.reach, query.scan
+    label = snapshot.metrics.trainings[name].label
     root = snapshot.space(metric.terms)
     first = find_nearest(
         root, goal._replace(k=shortlist, per_case=EVERYTHING, limit=goal.limit.copy()), radius, scan
@@ -25,16 +26,16 @@ def search_hierarchy(
     own_case = -1 if subject.id is None else snapshot.cases[subject.id]
 
     def members(branch: Branch, ids: Ids) -> Array:
-        return snapshot.labelled(name, branch.classes)[ids] & (snapshot.cases[ids] != own_case)  # type: ignore[no-any-return]
+        return snapshot.labelled(label, branch.classes)[ids] & (snapshot.cases[ids] != own_case)  # type: ignore[no-any-return]
 
     def measure(node: Metric, ids: Ids) -> Array:
         space = snapshot.space(node.terms, indexed=False)
-        return term_distances(space.records, subject.vector(space), ids).sum(axis=1)  # type: ignore[no-any-return]
+        return term_distances(space.records, subject.vector(space, query), ids).sum(axis=1)  # type: ignore[no-any-return]
 
     ids, distances, votes = descend(metric, first.ids, first.distances, members, measure)
     if len(_within_cap(goal, ids)) < goal.k and len(ids) == shortlist:
         among = goal.among.copy()
-        np.bitwise_and.at(among, ids >> 3, ~(1 << (ids & 7)).astype(np.uint8))
+        leave_out(among, ids)
         rest = find_nearest(root, goal._replace(among=among), radius, scan)
         ids, distances = np.append(ids, rest.ids), np.append(distances, rest.distances)
         first = first._replace(compared=max(first.compared, len(first.ids) + rest.compared))

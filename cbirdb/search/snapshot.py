@@ -11,13 +11,14 @@ import pyarrow as pa
 from cbirdb.arrays import Array, Ids
 from cbirdb.describing import Describer
 from cbirdb.errors import VersionError
+from cbirdb.learning.calibration import Calibration
 from cbirdb.metric import Term
 from cbirdb.search.space import Column, Space
 from cbirdb.store.cache import Bundle, Cache
 from cbirdb.store.database import Database
 from cbirdb.store.derived import read_transform
 from cbirdb.store.examples import read_label_table
-from cbirdb.store.metrics import Metrics
+from cbirdb.store.metrics import Metrics, read_calibrations
 from cbirdb.store.vectors import stored_features
 from cbirdb.transform import Transform
 
@@ -33,7 +34,8 @@ class Snapshot:
         self._columns: dict[str, Column] = {}
         self._spaces: dict[tuple[Sequence[Term], bool], Space] = {}
         self._transforms: dict[str, Transform] = {}
-        self._labelled: dict[tuple[str, Sequence[str]], Array] = {}
+        self._labelled: dict[tuple[str | None, Sequence[str]], Array] = {}
+        self._label_tables: dict[str | None, tuple[Ids, Ids, tuple[str, ...]]] = {}
         with self.reading():
             self.metrics = Metrics(db)
             self.features = stored_features(db)
@@ -98,15 +100,22 @@ class Snapshot:
                 self._transforms[feature] = read_transform(db, self.features[feature])
         return self._transforms[feature]
 
-    def labelled(self, metric: str, classes: Sequence[str]) -> Array:
-        """For each cbir_id, whether it has one of these classes among the labels that the metric is for."""
-        if (metric, classes) not in self._labelled:
-            with self.reading() as db:
-                images, places, names = read_label_table(db, self.metrics.trainings[metric].label)
+    def labelled(self, label: str | None, classes: Sequence[str]) -> Array:
+        """For each cbir_id, whether it has one of these classes in a column, or among its own labels."""
+        if (label, classes) not in self._labelled:
+            if label not in self._label_tables:
+                with self.reading() as db:
+                    self._label_tables[label] = read_label_table(db, label)
+            images, places, names = self._label_tables[label]
             members = np.zeros(len(self.cases), bool)
             members[images[np.isin(names, classes)[places]]] = True
-            self._labelled[metric, classes] = members
-        return self._labelled[metric, classes]
+            self._labelled[label, classes] = members
+        return self._labelled[label, classes]
+
+    @cached_property
+    def calibrations(self) -> dict[str, tuple[str | None, Calibration]]:
+        with self.reading() as db:
+            return read_calibrations(db)
 
     def space(self, terms: Sequence[Term], indexed: bool = True) -> Space:
         if (space := self._spaces.get((terms, indexed))) is None:

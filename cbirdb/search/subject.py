@@ -1,6 +1,7 @@
 """What a query is about, as vectors: a stored image, or a picture that is described on the spot."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,14 @@ import numpy as np
 from PIL import Image
 
 from cbirdb.arrays import Array, Vector
+from cbirdb.describing import Describer
 from cbirdb.errors import CbirError, ImageError
+from cbirdb.feedback import feedback_kind, moved
 from cbirdb.picture import Picture
+from cbirdb.read.box import FULL_SCALE, cut_box
 from cbirdb.read.masks import read_mask
 from cbirdb.read.photos import read_picture
-from cbirdb.search.query import Query, is_whole
+from cbirdb.search.query import Query, as_ids, is_whole
 from cbirdb.search.snapshot import Snapshot
 from cbirdb.search.space import Space
 from cbirdb.store.images import read_items
@@ -28,7 +32,13 @@ class Subject:
         self.doubtful = False
         if self.id is not None and not snapshot.has(self.id):
             raise CbirError(f"there is no image with cbir_id {self.id}.")
-        if self.id is None or query.mask is not None:
+        for marked in query.more_like, query.less_like:
+            if marked is not None and (
+                len(as_ids(marked)) < len(marked) or not all(map(snapshot.has, marked))
+            ):
+                unknown = next(image for image in marked if not snapshot.has(image))
+                raise CbirError(f"there is no image with cbir_id {unknown}.")
+        if self.id is None or query.mask is not None or query.box is not None:
             try:
                 self.picture, self.doubtful = self._outlined(self._read(query), query.mask)
             except ImageError as error:
@@ -39,6 +49,14 @@ class Subject:
 
     def _read(self, query: Query) -> Picture:
         describer = self._snapshot.describer
+        if query.box is None:
+            return self._whole(query, describer)
+        # Cut before any reducing, so that a box finds what the same crop in a file of its own would.
+        return read_picture(
+            cut_box(self._whole(query, replace(describer, side=FULL_SCALE)), query.box), describer.side
+        )
+
+    def _whole(self, query: Query, describer: Describer) -> Picture:
         if self.id is not None:
             with self._snapshot.reading() as db:
                 [item] = read_items(db, [self.id])
@@ -60,9 +78,17 @@ class Subject:
             raise ImageError(f"the mask is of no use: {error}") from error
         return describer.outlined(picture, lesion)
 
-    def vector(self, space: Space) -> Vector:
-        """The vectors of the space's terms, end to end."""
-        return np.concatenate([self.feature(term.feature) for term in space.terms])
+    def vector(self, space: Space, query: Query) -> Vector:
+        """The vectors of the space's terms end to end, after the query's feedback."""
+        parts = [self.feature(term.feature) for term in space.terms]
+        if query.more_like is not None or query.less_like is not None:
+            marked = [as_ids([] if ids is None else ids) for ids in (query.more_like, query.less_like)]
+            for t, column in enumerate(space.columns):
+                more, less = (column.matrix[ids[column.stamps[ids] != 0]] for ids in marked)
+                parts[t] = moved(
+                    feedback_kind(column.feature.name, column.feature.kind), parts[t], more, less
+                )
+        return np.concatenate(parts, dtype=np.float32)
 
     def feature(self, name: str) -> Vector:
         if name not in self._vectors:

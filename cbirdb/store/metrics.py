@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from cbirdb.distances import distance_for
 from cbirdb.errors import CbirError
+from cbirdb.learning.calibration import Calibration
 from cbirdb.learning.examples import Examples
 from cbirdb.learning.recipes import Recipe
 from cbirdb.metric import Metric
@@ -66,12 +67,16 @@ def save_metric(db: Database, name: str, metric: Metric) -> None:
         distance_for(term.distance, features[term.feature].kind)
     db.rows("DELETE FROM cbir_metrics WHERE name = ?", [name])
     db.rows("DELETE FROM cbir_trainings WHERE metric = ?", [name])
+    db.remember(
+        "calibrations", {own: kept for own, kept in db.setting("calibrations", {}).items() if own != name}
+    )
     db.rows("INSERT INTO cbir_metrics VALUES (?, ?)", [name, json.dumps(asdict(metric))])
 
 
 def save_training(db: Database, name: str, training: Training, examples: Examples) -> None:
     recipe, notes = json.dumps(asdict(training.recipe)), json.dumps(training.notes)
     row = [name, training.training_id, recipe, training.label, training.condition, notes]
+    db.rows("DELETE FROM cbir_trainings WHERE metric = ?", [name])
     db.rows("INSERT INTO cbir_trainings VALUES (?, ?, ?, ?, ?, ?)", row)
     db.rows("DELETE FROM cbir_trained_on WHERE training_id = ?", [training.training_id])
     rows, classes = np.nonzero(examples.labels)
@@ -79,6 +84,16 @@ def save_training(db: Database, name: str, training: Training, examples: Example
     db.insert(
         "cbir_trained_on", pa.table({"training_id": pa.repeat(training.training_id, len(rows)), **seen})
     )
+
+
+def save_calibration(db: Database, name: str, label: str | None, calibration: Calibration) -> None:
+    db.remember("calibrations", db.setting("calibrations", {}) | {name: [label, asdict(calibration)]})
+
+
+def read_calibrations(db: Database) -> dict[str, tuple[str | None, Calibration]]:
+    """For each metric that has one, the label column and the calibration."""
+    stored = db.setting("calibrations", {})
+    return {name: (label, Calibration.from_plain(plain)) for name, (label, plain) in stored.items()}
 
 
 def drop_unused(db: Database) -> None:

@@ -1,0 +1,103 @@
+"""One query on one version of a collection: from its record to ranked ids."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from cbirdb.arrays import Array, Ids
+from cbirdb.hierarchy import Vote, shortlist_size
+from cbirdb.index.nearest import Goal, leave_out, leave_out_case, term_distances, with_rounding
+from cbirdb.metric import Metric
+from cbirdb.search.planner import count_allowed, find_nearest
+from cbirdb.search.query import EVERYTHING, Query, as_ids
+from cbirdb.search.reranking import search_hierarchy
+from cbirdb.search.snapshot import Snapshot
+from cbirdb.search.stats import Stats
+from cbirdb.search.subject import Subject
+
+
+@dataclass(frozen=True)
+class Ranking:
+    ids: Ids
+    distances: Array
+    paths: list[str]
+    stats: Stats
+    search: "Search | None" = None  # None if nothing was ever ingested
+
+    def why(self) -> list[dict[str, float]]:
+        """For each result, each term's share of its distance."""
+        return self.search.term_shares(self.ids, self.distances, self.stats.votes) if self.search else []
+
+
+class Search:
+    def __init__(self, query: Query, snapshot: Snapshot, name: str) -> None:
+        self.query, self.snapshot, self.name = query, snapshot, name
+        self.metric = snapshot.metrics[name]
+        self.space = snapshot.space(self.metric.terms)
+        self._started = time.perf_counter()
+        self.subject = Subject(query, snapshot)
+
+    def goal(self, query: Query) -> Goal:
+        """What the kernels need, for this subject under these options."""
+        records = self.space.records
+        if query.weights is not None:
+            records = records.copy()
+            records["weight"] = [term.weight for term in self.metric.reweighted(query.weights).terms]
+        limit = np.array([with_rounding(records, query.reach)])
+        per_case = min(int(query.per_case or EVERYTHING), EVERYTHING)
+        vector = self.subject.vector(self.space, query)
+        return Goal(records, vector, query.count, per_case, self.snapshot.cases, self._allowed(query), limit)
+
+    def _allowed(self, query: Query) -> Array:
+        """A bitmap of the images that may be found."""
+        bitmap, own = self.space.everything.copy(), self.subject.id
+        if query.among is not None:
+            chosen = np.frombuffer(query.among, np.uint8)[: len(bitmap)]
+            bitmap[: len(chosen)] &= chosen
+            bitmap[len(chosen) :] = 0
+        if query.less_like is not None:
+            leave_out(bitmap, as_ids(query.less_like))
+        if own is not None and query.same_case:
+            leave_out(bitmap, np.array([own]))
+        elif own is not None:
+            leave_out_case(bitmap, int(self.snapshot.cases[own]), self.snapshot.next_in_case)
+        return bitmap
+
+    def run(self) -> Ranking:
+        query, snapshot, goal = self.query, self.snapshot, self.goal(self.query)
+        candidates = count_allowed(goal)
+        if self.metric.branches:
+            shortlist = min(int(query.shortlist or shortlist_size(candidates)), candidates)
+            found, votes = search_hierarchy(snapshot, self.name, self.subject, query, goal, shortlist)
+        else:
+            found, votes = find_nearest(self.space, goal, query.reach, query.scan), []
+        training = snapshot.metrics.trainings.get(self.name)
+        stats = Stats(
+            self.name,
+            found.plan,
+            candidates,
+            found.compared,
+            found.dropped_in_sql,
+            time.perf_counter() - self._started,
+            training.training_id if training else None,
+            tuple(votes),
+        )
+        return Ranking(found.ids, found.distances, snapshot.paths(found.ids), stats, self)
+
+    def term_shares(self, ids: Ids, distances: Array, votes: tuple[Vote, ...]) -> list[dict[str, float]]:
+        """Under a hierarchy, a result's terms are those of the level that gave it its distance."""
+        nodes: list[Metric] = [self.metric.reweighted(self.query.weights)]
+        for vote in votes:
+            nodes.append(next(branch.metric for branch in nodes[-1].branches if branch.name == vote.group))
+        shares: list[dict[str, float]] = [{} for _ in ids]
+        for node in nodes:
+            space = self.snapshot.space(node.terms, indexed=False) if node is not nodes[0] else self.space
+            records = space.records.copy()
+            records["weight"] = [term.weight for term in node.terms]
+            parts = term_distances(records, self.subject.vector(space, self.query), ids)
+            for row in np.flatnonzero(parts.sum(axis=1) == distances):
+                shares[row] = dict.fromkeys((term.name for term in node.terms), 0.0)
+                for term, part in zip(node.terms, parts[row].tolist(), strict=True):
+                    shares[row][term.name] += part / (float(distances[row]) or 1)
+        return shares
