@@ -9,11 +9,11 @@ import numpy as np
 from cbirdb.arrays import Ids
 from cbirdb.describing import Describer, Description
 from cbirdb.errors import ImageError
-from cbirdb.features.catalog import matching_feature
 from cbirdb.progress import Progress, counted
 from cbirdb.saving import BATCH_IMAGES, in_batches, save_descriptions
 from cbirdb.store import files, images, vectors
 from cbirdb.store.database import Database
+from cbirdb.store.fileless import fileless_ids
 from cbirdb.store.masks import StoredMask, read_masks
 from cbirdb.threads import batched, streamed
 
@@ -26,8 +26,8 @@ class _Job(NamedTuple):
 
 
 def incomplete_ids(db: Database) -> Ids:
-    """The images that lack a feature, which metrics that use it cannot find."""
-    every, names = images.all_ids(db), list(vectors.stored_features(db))
+    """The images that lack a feature which their file could give. Metrics that use it cannot find them."""
+    every, names = np.setdiff1d(images.all_ids(db), fileless_ids(db)), Describer.of(db).names
     return np.setdiff1d(every, vectors.complete_ids(db, names, every), assume_unique=True)
 
 
@@ -44,7 +44,10 @@ def backfill(
         except ImageError as error:
             return job, f"it cannot be described again: {error}"
 
-    outcomes = streamed(run, _jobs(db, describer, ids, new_masks))
+    outcomes = describer.completed(
+        streamed(run, _jobs(db, describer, ids, new_masks)),
+        lambda outcome: outcome[1] if isinstance(outcome[1], Description) else None,
+    )
     for batch in in_batches(counted(outcomes, progress, "updating", len(ids))):
         done = {job.image: outcome for job, outcome in batch if isinstance(outcome, Description)}
         failed = {job.item.path: outcome for job, outcome in batch if isinstance(outcome, str)}
@@ -56,8 +59,8 @@ def backfill(
 
 
 def _jobs(db: Database, describer: Describer, ids: Ids, new_masks: Mapping[int, Path]) -> Iterator[_Job]:
-    names = list(describer.fingerprints)
-    regional = [matching_feature(*feature).regional for feature in describer.fingerprints.items()]
+    names = describer.names
+    regional = np.isin(names, describer.regional)
     lacking = np.column_stack([~np.isin(ids, vectors.described_ids(db, name)) for name in names])
     for rows in batched(range(len(ids)), BATCH_IMAGES):
         some = ids[rows].tolist()

@@ -80,6 +80,8 @@ class _Outcome(NamedTuple):
 
 def list_files(paths: Sequence[Path], masks: Path | None) -> dict[File, Path]:
     """Each file as the tables name it, and where to read it. Bytes that are not UTF-8 are named as \\xNN."""
+    if not paths:
+        return {}
     listed = {}
     for path in image_files([path.expanduser().resolve() for path in paths], exclude=masks):
         status = path.stat()
@@ -184,15 +186,17 @@ def _add(
             if content_hash in known:
                 return _Outcome(file, content_hash)
             picture = read_picture(content, describer.side)
-            description = describer.describe(picture, list(describer.fingerprints), mask)
+            description = describer.describe(picture, describer.names, mask)
             return _Outcome(
                 file, content_hash, _New(Item(file.path, content_hash), thumbnail(picture), description)
             )
         except ImageError as error:
             return _Outcome(file, cause=str(error))
 
-    examined = chain.from_iterable(
-        streamed(lambda some: list(map(examine, some)), batched(waiting, 8), ahead=32)
+    ahead = 2 if describer.has_encoders else 32  # an encoder's input is far larger than a description
+    examined = describer.completed(
+        chain.from_iterable(streamed(lambda some: list(map(examine, some)), batched(waiting, 8), ahead)),
+        lambda outcome: outcome.new.description if outcome.new else None,
     )
     for batch in in_batches(counted(examined, progress, "describing", len(waiting))):
         _commit(db, batch, known, report)

@@ -7,7 +7,6 @@ import numpy as np
 from cbirdb.arrays import Array, Ids, Vector
 from cbirdb.describing import Describer
 from cbirdb.errors import CbirError, ImageError
-from cbirdb.features.catalog import matching_feature
 from cbirdb.learning.examples import Examples
 from cbirdb.outlining import chosen_teachers, learn_segmenter, supplied_ids
 from cbirdb.store.database import Database
@@ -22,9 +21,7 @@ def without_masks(db: Database, queries: Examples, training: Examples) -> Exampl
         return queries
     segmenter = learn_segmenter(db, chosen_teachers(np.intersect1d(supplied, training.ids)))
     describer = replace(Describer.of(db), segmenter=segmenter)
-    regional = [
-        name for name, known in describer.fingerprints.items() if matching_feature(name, known).regional
-    ]
+    regional = describer.regional
 
     def describe(item: Item) -> dict[str, Vector]:
         try:

@@ -23,10 +23,20 @@ Case = Annotated[
 
 def ingest(
     database: Database,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images, or folders of them.")],
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[PATH]...", help="Images, or folders of them. None: complete the stored ones."),
+    ] = None,
     preset: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="tissue (the default), or skin for lesion features too."),
+    ] = None,
+    feature: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A feature beyond the preset's. Repeatable.")
+    ] = None,
+    encoder: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="A vision model: its Hugging Face name, or a folder."),
     ] = None,
     masks: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The lesions' masks. Implies skin.")
@@ -36,12 +46,15 @@ def ingest(
     label: Label = None,
     case: Case = None,
 ) -> None:
-    """Add images, creating the database if need be."""
+    """Add images, creating the database if need be, or add features to the stored ones."""
     load_library()
+    paths = paths or []
     with created_for(database, [*paths, *filter(None, [masks, metadata])]) as images, progress_bars() as show:
         report = images.ingest(
             paths,
             preset=preset,
+            features=feature or (),
+            encoder=encoder,
             masks=masks,
             metadata=metadata,
             key=key,
@@ -50,7 +63,9 @@ def ingest(
             progress=show,
         )
     say(report)
-    if not report.added and not report.skipped:
+    if not paths and report.failed and not report.updated:
+        raise CbirError("no stored image could be read again: ingest the folder where the files now lie.")
+    if paths and not report.added and not report.skipped:
         raise CbirError(f"no image could be read from {', '.join(map(str, paths))}.")
 
 

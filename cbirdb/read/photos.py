@@ -1,5 +1,6 @@
 """Reading one ordinary image as a Picture: upright, in sRGB, at the working scale."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +24,13 @@ def read_picture(source: Path | bytes | Array | Image.Image, side: int) -> Pictu
         if isinstance(source, np.ndarray):
             source = Image.fromarray(eight_bit(checked_array(source)))
         if isinstance(source, Image.Image):
-            return _picture(source, side, source.size)
-        return _decode(source if isinstance(source, bytes) else source.read_bytes(), side)
+            picture = _picture(source, side, source.size)
+        else:
+            source = source if isinstance(source, bytes) else source.read_bytes()
+            picture = _decode(source, side)
+    if (full_side := max(picture.full_size)) <= side:
+        return picture
+    return replace(picture, read_full=lambda: read_picture(source, full_side).pixels)
 
 
 def _decode(content: bytes, side: int) -> Picture:

@@ -27,6 +27,15 @@ class StoredFeature:
         """The features that it is derived from. None, if it is taken from the picture."""
         return tuple(self.settings.get("inputs", ()))
 
+    @property
+    def encoded(self) -> bool:
+        return "encoder" in self.settings
+
+    @property
+    def imported(self) -> bool:
+        """Whether the user brought the vectors, so that none can be made for a picture."""
+        return "imported" in self.settings
+
 
 def feature_table(name: str) -> str:
     return f"cbir_feature_{name}"
@@ -45,6 +54,10 @@ def create_feature(db: Database, feature: StoredFeature) -> None:
     )
     row = [feature.name, feature.kind, feature.size, feature.fingerprint, json.dumps(dict(feature.settings))]
     db.rows("INSERT INTO cbir_features VALUES (?, ?, ?, ?, ?)", row)
+
+
+def change_settings(db: Database, name: str, settings: Mapping[str, Any]) -> None:
+    db.rows("UPDATE cbir_features SET settings = ? WHERE name = ?", [json.dumps(dict(settings)), name])
 
 
 def drop_vectors(db: Database, name: str) -> None:
