@@ -3,7 +3,7 @@
 python bench/laesa.py [METRIC...]
 
 The first run makes the collection, laesa/kather.duckdb in the work folder. Any flat metric that is defined
-or trained there can then be named. The default is `histograms`.
+or trained there can then be named. The default is `histograms` and `learned`.
 """
 
 import shutil
@@ -39,7 +39,9 @@ def make_collection():
     COLLECTION.parent.mkdir(exist_ok=True)
     with cbirdb.connect(COLLECTION) as con:
         table = KATHER / "metadata.csv"
-        cbirdb.Collection(con).ingest(KATHER / "images", metadata=table, label="label", case="patient")
+        images = cbirdb.Collection(con)
+        images.ingest(KATHER / "images", metadata=table, label="label", case="patient")
+        images.train()
 
 
 @contextmanager
@@ -219,7 +221,7 @@ def against_pivots(name):
 
 
 def main(*names):
-    names = names or ("histograms",)
+    names = names or ("histograms", "learned")
     if not COLLECTION.exists():
         make_collection()
     print_table(["Scan / search, ms", *(f"N = {size:,}" for size in SIZES[::-1])], against_size(names))

@@ -92,9 +92,8 @@ class Subject:
 
     def feature(self, name: str) -> Vector:
         if name not in self._vectors:
-            self._vectors[name] = (
-                self._stored(name) if self.picture is None else self._described(name, self.picture)
-            )
+            picture = self.picture
+            self._vectors |= {name: self._stored(name)} if picture is None else self._described(name, picture)
         return self._vectors[name]
 
     def _stored(self, name: str) -> Vector:
@@ -103,12 +102,12 @@ class Subject:
             raise CbirError(f"image {self.id} lacks the feature '{name}': ingest its file again.")
         return column.matrix[self.id]
 
-    def _described(self, name: str, picture: Picture) -> Vector:
+    def _described(self, name: str, picture: Picture) -> dict[str, Vector]:
+        """This feature, and any that come with it for nothing."""
         if self._snapshot.features[name].inputs:
-            row: Vector = self._snapshot.transform(name).apply(lambda source: self.feature(source)[None])[0]
-            return row
+            return {name: self._snapshot.transform(name).apply(lambda source: self.feature(source)[None])[0]}
         try:
-            return self._snapshot.describer.vectors(picture, [name])[name]
+            return self._snapshot.describer.vectors(picture, [name])
         except ImageError as error:
             raise self._refusal(error) from error
 
