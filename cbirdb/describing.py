@@ -19,6 +19,7 @@ from cbirdb.read.scale import WORKING_SIDE
 from cbirdb.regions.lesion import with_regions
 from cbirdb.store.arrays import read_arrays
 from cbirdb.store.database import Database
+from cbirdb.store.fileless import FILELESS
 from cbirdb.store.images import Item
 from cbirdb.store.masks import SEGMENTER, StoredMask
 from cbirdb.store.vectors import StoredFeature, stored_features
@@ -57,7 +58,9 @@ class Describer:
     def of(cls, db: Database) -> "Describer":
         features = {name: stored for name, stored in stored_features(db).items() if not stored.inputs}
         segmenter = read_arrays(db, SEGMENTER) or None
-        return cls(db.setting("working_side", WORKING_SIDE), features, db.setting("preset") == "skin", segmenter)
+        return cls(
+            db.setting("working_side", WORKING_SIDE), features, db.setting("preset") == "skin", segmenter
+        )
 
     @property
     def names(self) -> list[str]:
@@ -75,6 +78,8 @@ class Describer:
 
     def read_item(self, item: Item) -> Picture:
         """A stored image's picture, from its file."""
+        if item.content_hash.startswith(FILELESS):
+            raise ImageError(f"the tiles of {item.path} were imported as vectors, and have no pixels")
         content, content_hash = read_file(Path(item.path))
         if content_hash != item.content_hash:
             raise ImageError(f"{item.path} has changed since it was ingested")
@@ -122,7 +127,9 @@ class Describer:
 
     def _sources(self, names: Iterable[str]) -> dict[str, Source]:
         chosen = (self.features[name] for name in names)
-        return {stored.name: Source.stored(stored.name, stored.settings) for stored in chosen if stored.encoded}
+        return {
+            stored.name: Source.stored(stored.name, stored.settings) for stored in chosen if stored.encoded
+        }
 
     def _begin(self, picture: Picture, names: Sequence[str], mask: StoredMask | None) -> Description:
         if imported := [name for name in names if self.features[name].imported]:
@@ -142,4 +149,6 @@ class Describer:
             waiting = [description for description in descriptions if source in description.prepared]
             encoded = load_encoder(source).encode([each.prepared.pop(source) for each in waiting])
             for description, outputs in zip(waiting, encoded, strict=True):
-                description.vectors.update({name: outputs[self.features[name].settings["output"]] for name in names})
+                description.vectors.update(
+                    {name: outputs[self.features[name].settings["output"]] for name in names}
+                )

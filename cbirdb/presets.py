@@ -16,7 +16,9 @@ from cbirdb.store.metrics import DEFAULT, UNTRAINED, Metrics, save_metric
 from cbirdb.store.vectors import StoredFeature
 
 
-def set_up(db: Database, preset: str | None, features: Sequence[str] = (), encoder: str | None = None) -> None:
+def set_up(
+    db: Database, preset: str | None, features: Sequence[str] = (), encoder: str | None = None
+) -> None:
     """Create the tables that these need. `skin` holds all of `tissue`, so once on, it stays on."""
     if preset is not None and preset not in PRESETS:
         raise CbirError(f"there is no preset '{preset}': use {' or '.join(PRESETS)}.")

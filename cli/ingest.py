@@ -25,7 +25,9 @@ def ingest(
     database: Database,
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="Images, or folders of them. None: complete the stored ones."),
+        typer.Argument(
+            metavar="[PATH]...", help="Images, or folders of them. None: complete the stored ones."
+        ),
     ] = None,
     preset: Annotated[
         str | None,

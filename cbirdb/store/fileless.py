@@ -1,6 +1,12 @@
 """Images that are known only from imported vectors, and have no file to read."""
 
+import io
+from functools import cache
+
+from PIL import Image
+
 from cbirdb.arrays import Ids
+from cbirdb.read.thumbnails import THUMBNAIL_SIDE
 from cbirdb.store.database import Database
 from cbirdb.store.matrices import read_ids
 
@@ -10,3 +16,19 @@ FILELESS = "imported:"
 
 def fileless_ids(db: Database) -> Ids:
     return read_ids(db, "SELECT cbir_id FROM cbir_items WHERE starts_with(content_hash, ?)", (FILELESS,))
+
+
+def slides_as_cases(db: Database) -> None:
+    """Give each tile that has no case its slide, so that its neighbours on the glass are no results."""
+    db.rows(
+        "INSERT INTO cbir_cases SELECT cbir_id, path FROM cbir_items ANTI JOIN cbir_cases USING (cbir_id) "
+        "WHERE tile_x IS NOT NULL ORDER BY cbir_id"
+    )
+
+
+@cache
+def placeholder() -> bytes:
+    """The grey JPEG that stands in for their thumbnails."""
+    encoded = io.BytesIO()
+    Image.new("RGB", (THUMBNAIL_SIDE, THUMBNAIL_SIDE), "lightgray").save(encoded, "JPEG")
+    return encoded.getvalue()

@@ -11,7 +11,10 @@ from cbirdb.arrays import Ids
 from cbirdb.errors import CbirError, explain
 from cbirdb.store import terms, vectors
 from cbirdb.store.database import Database
+from cbirdb.store.fileless import FILELESS, placeholder
 from cbirdb.store.matrices import delete_rows, read_ids
+
+_TILE = ("tile_x", "tile_y", "tile_width", "tile_height")
 
 
 class Item(NamedTuple):
@@ -19,19 +22,27 @@ class Item(NamedTuple):
 
     path: str
     content_hash: str
+    frame: int = 0
+    tile: tuple[int, int, int, int] | None = (
+        None  # x, y, width and height at level 0; None: the whole picture
+    )
 
 
 def count_images(db: Database) -> int:
     return int(db.value("SELECT count(*) FROM cbir_items"))
 
 
-def add_items(db: Database, items: Sequence[Item], thumbnails: Sequence[bytes]) -> Ids:
+def add_items(db: Database, items: Sequence[Item], thumbnails: Sequence[bytes] = ()) -> Ids:
+    """Only fileless items come without thumbnails."""
     first = db.value("SELECT next_id FROM cbir_state")
     db.rows("UPDATE cbir_state SET next_id = ?", [first + len(items)])
     ids = np.arange(first, first + len(items))
     columns = dict(zip(Item._fields, zip(*items, strict=True), strict=True))
+    tiles = zip(*(tile or [None] * len(_TILE) for tile in columns.pop("tile")), strict=True)
+    columns |= {name: pa.array(part, pa.int64()) for name, part in zip(_TILE, tiles, strict=True)}
     db.insert("cbir_items", pa.table({"cbir_id": ids, **columns}))
-    db.insert("cbir_thumbnails", pa.table({"cbir_id": ids, "jpeg": thumbnails}))
+    if thumbnails:
+        db.insert("cbir_thumbnails", pa.table({"cbir_id": ids, "jpeg": thumbnails}))
     return ids
 
 
@@ -40,7 +51,8 @@ def all_ids(db: Database) -> Ids:
 
 
 def read_items(db: Database, ids: Sequence[int]) -> list[Item]:
-    return [Item(*row) for row in _rows_of(db, "cbir_items", ", ".join(Item._fields), ids)]
+    columns = f"path, content_hash, frame, if(tile_x IS NULL, NULL, row({', '.join(_TILE)}))"
+    return [Item(*row) for row in _rows_of(db, "cbir_items", columns, ids)]
 
 
 def _rows_of(db: Database, table: str, columns: str, ids: Sequence[int]) -> list[Sequence[Any]]:
@@ -63,7 +75,8 @@ def matching_ids(db: Database, where: str) -> Ids:
 
 def replaced_ids(db: Database) -> Ids:
     """The images whose every path now holds other content."""
-    return read_ids(db, "SELECT cbir_id FROM cbir_items ANTI JOIN cbir_paths USING (content_hash)")
+    sql = "SELECT cbir_id FROM cbir_items ANTI JOIN cbir_paths USING (content_hash)"
+    return read_ids(db, f"{sql} WHERE NOT starts_with(content_hash, ?)", (FILELESS,))
 
 
 def delete_vectors(db: Database, features: Collection[str], ids: Ids) -> None:
@@ -84,7 +97,10 @@ def delete_images(db: Database, ids: Ids) -> None:
 
 
 def read_thumbnails(db: Database, ids: Sequence[int]) -> list[bytes]:
-    return [jpeg for (jpeg,) in _rows_of(db, "cbir_thumbnails", "jpeg", ids)]
+    items = zip(ids, read_items(db, ids), strict=True)
+    pictured = [image for image, item in items if not item.content_hash.startswith(FILELESS)]
+    found = dict(zip(pictured, _rows_of(db, "cbir_thumbnails", "jpeg", pictured), strict=True))
+    return [found[image][0] if image in found else placeholder() for image in ids]
 
 
 def read_labels(db: Database, ids: Sequence[int]) -> list[list[str]]:
