@@ -27,7 +27,10 @@ from cbirdb.store.metrics import drop_unused, save_metric
 from cbirdb.summary import describe_collection, list_metrics
 
 if TYPE_CHECKING:
+    from cbirdb.audit import Audit
+    from cbirdb.duplicates import Duplicates
     from cbirdb.evaluate import Evaluation
+    from cbirdb.imported.importing import ImportReport
     from cbirdb.train import TrainingReport
 
 PathLike = str | os.PathLike[str]
@@ -87,7 +90,7 @@ class Collection:
         with self._changing(progress) as db:
             if table is not None:
                 check_columns(db, table, key=key, label=label, case=case)
-            if not listed and (folder or not images.count_images(db)):
+            if not listed and (folder or not db.setting("preset")):
                 raise CbirError("there are no images to work on: name their files or folders.")
             extra = [features] if isinstance(features, str) else features
             set_up(db, preset or ("skin" if folder else None), extra, encoder and os.fspath(encoder))
@@ -108,6 +111,26 @@ class Collection:
         """Attach a clinical table. `label` names its diagnosis column, `case` its patient or lesion."""
         with self._changing() as db:
             return attach(db, source, key=key, label=label, case=case)
+
+    def add_vectors(
+        self,
+        files: PathLike | Iterable[PathLike],
+        name: str,
+        *,
+        key: str | None = None,
+        keys: PathLike | None = None,
+        column: str | None = None,
+        tile_size: int | None = None,
+        progress: Progress = silent,
+    ) -> "ImportReport":
+        """Import vectors from Parquet, NumPy or HDF5 files, as a feature and a cosine metric of this name."""
+        from cbirdb.imported.formats import Options
+        from cbirdb.imported.importing import import_vectors
+
+        named = [files] if isinstance(files, str | os.PathLike) else files
+        options = Options(key, None if keys is None else Path(keys), column, tile_size)
+        with self._changing(progress) as db:
+            return import_vectors(db, list(map(Path, named)), name, options, progress)
 
     def search(
         self,
@@ -211,6 +234,27 @@ class Collection:
                 auto_masks=auto_masks,
                 progress=progress,
             )
+
+    def duplicates(self, *, progress: Progress = silent) -> "Duplicates":
+        """The groups of files that show one picture, first those whose labels or cases disagree."""
+        from cbirdb.duplicates import find_duplicates
+
+        with self._using() as db:
+            return find_duplicates(db, self._extension.searcher, progress)
+
+    def audit(
+        self,
+        *,
+        where: str | None = None,
+        label: str | None = None,
+        limit: int | None = None,
+        progress: Progress = silent,
+    ) -> "Audit":
+        """The labelled images, the most doubtful first, by classifiers that never saw their cases."""
+        from cbirdb.audit import audit
+
+        with self._using() as db:
+            return audit(db, where, label, limit, progress)
 
     def thumbnails(self, ids: Sequence[int]) -> list[bytes]:
         """A JPEG for each image."""

@@ -9,7 +9,7 @@ from .messages import progress_bars, say
 from .opening import existing
 from .options import Database, RowFormat
 from .rows import Format, print_arrow
-from .search import _check_sheet
+from .search import check_sheet
 
 
 def audit(
@@ -24,7 +24,7 @@ def audit(
 ) -> None:
     """List the labels most likely to be wrong."""
     if sheet:
-        _check_sheet(sheet, [database])
+        check_sheet(sheet, [database])
     with existing(database) as images, progress_bars() as progress:
         found = images.audit(where=where, label=label, limit=limit, progress=progress)
     if sheet:

@@ -9,7 +9,7 @@ from .messages import progress_bars, say
 from .opening import existing
 from .options import Database, RowFormat
 from .rows import Format, print_arrow
-from .search import _check_sheet
+from .search import check_sheet
 
 
 def duplicates(
@@ -19,7 +19,7 @@ def duplicates(
 ) -> None:
     """Find copies of one picture, and those whose labels or cases disagree."""
     if sheet:
-        _check_sheet(sheet, [database])
+        check_sheet(sheet, [database])
     with existing(database) as images, progress_bars() as progress:
         found = images.duplicates(progress=progress)
     if sheet:

@@ -10,7 +10,7 @@ import typer
 
 from cbirdb.errors import CbirError, explain
 
-from . import demo, evaluate, info, ingest, metric, remove, search, segment, sql, train
+from . import audit, demo, duplicates, evaluate, info, ingest, metric, remove, search, segment, sql, train, vectors
 from .messages import say
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -19,11 +19,14 @@ for command in (
     demo.demo,
     ingest.ingest,
     ingest.metadata,
+    vectors.vectors,
     search.search,
     sql.sql,
     metric.metric,
     train.train,
     evaluate.evaluate,
+    duplicates.duplicates,
+    audit.audit,
     segment.segment,
     info.info,
     remove.remove,

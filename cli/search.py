@@ -53,7 +53,7 @@ def search(
     """Find the stored images most like each query."""
     parsed_weights = None if weights is None else _weights(weights)
     if sheet:
-        _check_sheet(sheet, [database, *map(Path, queries)])
+        check_sheet(sheet, [database, *map(Path, queries)])
     load_library()
     with existing(database) as images:
         found = [
@@ -153,10 +153,10 @@ def _weights(text: str) -> list[float] | dict[str, float]:
         ) from None
 
 
-def _check_sheet(sheet: Path, inputs: list[Path]) -> None:
+def check_sheet(sheet: Path, inputs: list[Path]) -> None:
     if sheet.suffix.lower() not in SHEET_SUFFIXES:
         raise CbirError(f"--sheet cannot write {sheet}: end the name in one of {', '.join(SHEET_SUFFIXES)}.")
     if not sheet.parent.is_dir():
         raise CbirError(f"--sheet cannot write {sheet}: create the folder {sheet.parent} first.")
     if sheet.exists() and any(path.exists() and sheet.samefile(path) for path in inputs):
-        raise CbirError(f"--sheet would overwrite {sheet}, which this search reads: choose another name.")
+        raise CbirError(f"--sheet would overwrite {sheet}, which this command reads: choose another name.")

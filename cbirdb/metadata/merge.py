@@ -4,6 +4,7 @@ from cbirdb.metadata.sources import COLUMN, Source, as_text
 from cbirdb.metadata.table import find_column
 from cbirdb.sqltext import identifier
 from cbirdb.store.database import Database
+from cbirdb.store.fileless import slides_as_cases
 
 LABEL_SETTING, CASE_SETTING = "label_column", "case_column"
 LABEL_SEPARATOR = "|"
@@ -44,6 +45,7 @@ def rebuild(db: Database, sources: list[Source]) -> None:
         _refill(db, "cbir_labels", label_rows(db, label))
     if case := db.setting(CASE_SETTING):
         _refill(db, "cbir_cases", _text_rows(identifier(case)))
+        slides_as_cases(db)
 
 
 def label_rows(db: Database, column: str) -> str:
