@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from cbirdb.encoders.encoder import load_encoder
 from cbirdb.encoders.source import POOLED, Source
@@ -68,7 +69,7 @@ def _from_catalog(name: str, preset: str) -> StoredFeature:
 def _from_encoder(db: Database, model: str, stored: Mapping[str, StoredFeature]) -> list[StoredFeature]:
     """Its features where they are new, or where the model now lies elsewhere."""
     known = [feature for feature in stored.values() if feature.encoded]
-    if any(feature.settings["encoder"] == model for feature in known):
+    if not Path(model).is_dir() and any(feature.settings["encoder"] == model for feature in known):
         return []  # the recorded revision stays, whatever the hub has now
     source = Source.find(model)
     if same := [feature for feature in known if feature.settings["revision"] == source.revision]:

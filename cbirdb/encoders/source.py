@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -60,7 +61,7 @@ class Source:
     def folder(self) -> Path:
         """Where the files of exactly this revision are."""
         if re.fullmatch(r"[0-9a-f]{40}", self.revision):
-            return _download(self.location, self.revision)
+            return _download(self.location, self.revision, quiet=True)
         folder = Path(self.location)
         if not folder.is_dir() or _hash_of(folder) != self.revision:
             raise CbirError(
@@ -71,12 +72,15 @@ class Source:
         return folder
 
 
-def _download(name: str, revision: str | None) -> Path:
+def _download(name: str, revision: str | None, quiet: bool = False) -> Path:
+    """`quiet` shows no progress bar, which the hub draws even for files that it has cached."""
     with needing("deep", f"the encoder {name}"):
         from huggingface_hub import snapshot_download
+        from huggingface_hub.utils.tqdm import disable_progress_bars
 
     try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=list(FILES)))
+        with disable_progress_bars() if quiet else nullcontext():
+            return Path(snapshot_download(name, revision=revision, allow_patterns=list(FILES)))
     except Exception as error:  # the hub's own errors, and those of its HTTP client
         raise CbirError(
             f"the encoder {name}{f'@{revision}' if revision else ''} cannot be fetched ({explain(error)}): "
