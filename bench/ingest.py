@@ -13,9 +13,8 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 from common import CORES, DATA, WORK, cbirdb_process, print_table
 from PIL import Image
-from reference_features import reference_describe
+from reference_presets import reference_skin, reference_tissue
 from reference_regions import reference_regions
-from reference_texture import reference_texture
 from threadpoolctl import threadpool_limits
 
 from cbirdb.features.catalog import FEATURES, PRESETS, describe
@@ -27,7 +26,7 @@ SKIN_STRIDE = 30  # the skin reference is timed on one image in so many, and sca
 
 
 def reference_ingest(path):
-    return reference_describe(np.asarray(Image.open(path).convert("RGB")))
+    return reference_tissue(np.asarray(Image.open(path).convert("RGB")))
 
 
 def reference_skin_ingest(path):
@@ -35,9 +34,7 @@ def reference_skin_ingest(path):
     image.thumbnail((WORKING_SIDE, WORKING_SIDE))
     pixels = np.asarray(image)
     lesion, skin = reference_regions(pixels)
-    return reference_describe(pixels, lesion=lesion, skin=skin), reference_texture(
-        pixels, lesion=lesion, skin=skin
-    )
+    return reference_skin(pixels, lesion=lesion, skin=skin)
 
 
 def seconds_on_all_cores(function, paths):
@@ -87,7 +84,7 @@ def tissue_rows():
     tiles = [np.asarray(Image.open(path)) for path in paths[::25]]
     features = [FEATURES[name] for name in PRESETS["tissue"]]
     ours = seconds_each(lambda pixels: describe(Picture(pixels), features), tiles) * 1000
-    reference = seconds_each(reference_describe, tiles) * 1000
+    reference = seconds_each(reference_tissue, tiles) * 1000
     yield "describe one tile, ms", ours, reference, f"{reference / ours:.1f}x", ""
 
 

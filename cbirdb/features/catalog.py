@@ -1,9 +1,8 @@
 """Every feature by name, and the presets that choose among them."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
-from cbirdb.arrays import Array, Pixels, Vector
+from cbirdb.arrays import Vector
 from cbirdb.errors import CbirError
 from cbirdb.features import (
     color_spaces,
@@ -13,7 +12,6 @@ from cbirdb.features import (
     gaussian,
     histograms,
     invariant,
-    planes,
     shape,
     stain,
     tamura,
@@ -24,35 +22,33 @@ from cbirdb.features.texture_names import DISTANCES, LEVELS, TEXTURE_SIZE
 from cbirdb.picture import Picture
 
 
-def _histogram(name: str, size: int, bins_of: Callable[[Pixels], Array], **settings: object) -> Feature:
-    extract = partial(histograms.histogram, bins_of, size)
-    return Feature(name, "histogram", size, extract, {"bins": size, **settings})
+def _histogram(name: str, **settings: object) -> Feature:
+    member = histograms.NAMES.index(name)
+    size = histograms.SIZES[member]
+    return Feature(name, "histogram", size, histograms.histograms, {"bins": size, **settings}, member=member)
 
 
 def _gaussian(name: str, space: color_spaces.ColorSpace) -> Feature:
     settings = {"space": space.name, "ridge": gaussian.RIDGE, "smallest_divisor": gaussian.SMALLEST_DIVISOR}
-    return Feature(name, "gaussian", 12, partial(gaussian.color_gaussian, space), settings, regional=True)
+    member = gaussian.SPACES.index(space)
+    return Feature(name, "gaussian", 12, gaussian.color_gaussians, settings, regional=True, member=member)
 
 
 FEATURES: dict[str, Feature] = {
     feature.name: feature
     for feature in (
-        _histogram("gray", 256, planes.luminance),
-        _histogram("color", 512, histograms.color_bins),
-        _histogram("lbp", 256, histograms.lbp_bins),
-        _histogram("sobel", 256, histograms.sobel_bins, bin_width=histograms.SOBEL_BIN_WIDTH),
+        _histogram("gray"),
+        _histogram("color"),
+        _histogram("lbp"),
+        _histogram("sobel", bin_width=histograms.SOBEL_BIN_WIDTH),
         _histogram(
             "tamura",
-            512,
-            tamura.tamura_bins,
             scales=tamura.SCALES,
             contrast_window=tamura.CONTRAST_WINDOW,
             contrast_edges=tamura.CONTRAST_EDGES,
         ),
         _histogram(
             "invariant",
-            512,
-            invariant.invariant_bins,
             rotations=invariant.ROTATIONS,
             radii=(invariant.NEAR_RADIUS, invariant.FAR_RADIUS),
         ),
@@ -107,4 +103,5 @@ def matching_feature(name: str, fingerprint: str) -> Feature:
 
 def describe(picture: Picture, features: Sequence[Feature]) -> dict[str, Vector]:
     """The picture's vector for each feature. Raises ImageError where there is no pixel to describe."""
-    return {feature.name: feature.extract(picture) for feature in features}
+    computed = {compute: compute(picture) for compute in dict.fromkeys(each.compute for each in features)}
+    return {feature.name: feature.own(computed[feature.compute]) for feature in features}

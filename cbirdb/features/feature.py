@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cached_property
+from typing import Literal, cast
 
 from cbirdb.arrays import Vector
 from cbirdb.picture import Picture
@@ -17,11 +18,18 @@ class Feature:
     name: str
     kind: Literal["histogram", "gaussian", "vector"]
     size: int
-    extract: Callable[[Picture], Vector]
+    compute: Callable[[Picture], Vector] | Callable[[Picture], Sequence[Vector]]
     settings: Mapping[str, object] = field(hash=False)
     regional: bool = False  # whether it depends on the masks of the lesion and the skin
+    member: int | None = None  # which of the vectors is its own, where `compute` gives several
 
-    @property
+    def extract(self, picture: Picture) -> Vector:
+        return self.own(self.compute(picture))
+
+    def own(self, computed: Vector | Sequence[Vector]) -> Vector:
+        return cast(Vector, computed if self.member is None else computed[self.member])
+
+    @cached_property
     def fingerprint(self) -> str:
         """Changes with the settings, so that vectors made in different ways are never compared."""
         text = json.dumps([self.name, dict(self.settings)], sort_keys=True)

@@ -17,9 +17,9 @@ FRACTAL_SIZE = len(CUTS) * 3 * BOXES
 
 
 def fractal(picture: Picture) -> Vector:
-    """For each cut: the outline's dimension, its slopes from box to box, its coverage, and the lacunarities."""
+    """For each cut: the outline's dimension, its slopes from box to box, its coverage, the lacunarities."""
     region, gray = subject(picture, picture.lesion), luminance(kernel_input(picture.pixels))
-    cuts = quantiles(sampled(gray[None], region)[0].astype(np.float32), CUTS).astype(np.uint8)
+    cuts = quantiles(luminance(sampled(picture.pixels, region))[0].astype(np.float32), CUTS).astype(np.uint8)
     crossed, boxes, lacunarity = _count_boxes(gray, kernel_input(region), cuts)
     slopes = -np.diff(np.log2(np.maximum(crossed, 1)))
     parts = [slopes.mean(axis=1, keepdims=True), slopes, crossed / boxes, np.log(lacunarity)]
@@ -28,7 +28,7 @@ def fractal(picture: Picture) -> Vector:
 
 @simd_kernel
 def _count_boxes(gray: Array, region: Array, cuts: Array) -> Array:
-    """By cut and size: boxes with both dark and light, boxes in the region, and the second moment of darkness."""
+    """By cut and size: boxes with both dark and light, boxes in the region, and the lacunarity."""
     counts, areas = np.empty((3, len(cuts), BOXES)), [pooled(region.astype(np.float32))]
     for _ in range(1, BOXES):
         areas.append(pooled(areas[-1]))

@@ -3,28 +3,52 @@
 A histogram is defined by a kernel that gives each pixel its bin.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from cbirdb.arrays import Array, Pixels, Vector
+from cbirdb.features.invariant import invariant_bins
 from cbirdb.features.planes import kernel_input, luminance, padded, sobel_gradient
 from cbirdb.features.regions import counted
+from cbirdb.features.tamura import tamura_bins
 from cbirdb.jit import kernel
 from cbirdb.picture import Picture
 
 SOBEL_BIN_WIDTH = 2
+NAMES = ("gray", "color", "lbp", "sobel", "tamura", "invariant")
+SIZES = (256, 512, 256, 256, 512, 512)
+_EVERYWHERE = np.empty(0, np.intp)
 
 
-def histogram(bins_of: Callable[[Pixels], Array], size: int, picture: Picture) -> Vector:
-    """The share of the visible pixels that falls in each bin."""
+def histograms(picture: Picture) -> tuple[Vector, ...]:
+    """For each of NAMES, the share of the visible pixels that falls in each bin."""
     region = counted(picture)
-    bins = bins_of(kernel_input(picture.pixels))
-    return _shares(bins.reshape(-1) if region is None else bins[region], size)
+    return _histograms(
+        kernel_input(picture.pixels), _EVERYWHERE if region is None else np.flatnonzero(region)
+    )
 
 
 @kernel
-def _shares(bins: Array, size: int) -> Vector:
+def _histograms(pixels: Pixels, places: Array) -> tuple[Vector, ...]:
+    """All in one call, since a thread queues for the GIL after each."""
+    gray = luminance(pixels)
+    return (
+        _shares(gray, places, SIZES[0]),
+        _shares(color_bins(pixels), places, SIZES[1]),
+        _shares(lbp_bins(gray), places, SIZES[2]),
+        _shares(sobel_bins(gray), places, SIZES[3]),
+        _shares(tamura_bins(pixels), places, SIZES[4]),
+        _shares(invariant_bins(pixels), places, SIZES[5]),
+    )
+
+
+@kernel
+def _shares(plane: Array, places: Array, size: int) -> Vector:
+    """Over the pixels at these places, or over all if there are none."""
+    bins = plane.reshape(-1)
+    if len(places):
+        every, bins = bins, np.empty(len(places), plane.dtype)
+        for i in range(len(places)):
+            bins[i] = every[places[i]]
     # Neighbours often share a bin. With four tallies, an increment does not wait for the one before.
     tallies = np.zeros((4, size), np.uint32)
     for group in range(bins.size // 4):
@@ -49,10 +73,10 @@ def color_bins(pixels: Pixels) -> Array:
 
 
 @kernel
-def lbp_bins(pixels: Pixels) -> Array:
+def lbp_bins(plane: Array) -> Array:
     """A bit for each neighbour that is brighter than the centre, clockwise from the top left."""
-    gray = padded(luminance(pixels), 1)
-    height, width = pixels.shape[:2]
+    gray = padded(plane, 1)
+    height, width = plane.shape
     bins = np.empty((height, width), np.uint8)
     for y in range(height):
         above, level, below = gray[y], gray[y + 1], gray[y + 2]
@@ -72,9 +96,9 @@ def lbp_bins(pixels: Pixels) -> Array:
 
 
 @kernel
-def sobel_bins(pixels: Pixels) -> Array:
+def sobel_bins(gray: Array) -> Array:
     """The gradient's magnitude in 256 equal bins; the last one takes everything steeper."""
-    across, down = sobel_gradient(luminance(pixels))
+    across, down = sobel_gradient(gray)
     bins = np.empty(across.shape, np.uint8)
     dxs, dys, out = across.reshape(-1), down.reshape(-1), bins.reshape(-1)
     for i in range(out.size):

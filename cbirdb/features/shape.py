@@ -65,16 +65,21 @@ def _lab_at(pixels: Pixels, places: Array) -> Array:
 
 @kernel
 def _outline(mask: Mask) -> tuple[int, complex, complex, float, float]:
-    """Area, centre, the means of z^2 and |z|^2 about it, and Crofton's perimeter from two directions."""
-    area, first, second, square, runs = 0, 0j, 0j, 0.0, 0
+    """Area, centre, the means of z^2 and |z|^2 about it, and Crofton's perimeter from four directions."""
+    area = xs = ys = xx = xy = yy = straight_runs = slanted_runs = 0
+    above, level = np.zeros(mask.shape[1] + 2, np.uint8), np.zeros(mask.shape[1] + 2, np.uint8)
     for y in range(mask.shape[0]):
-        for x in range(mask.shape[1]):
-            if mask[y, x]:
-                z = complex(x, y)
-                area, first, second, square = area + 1, first + z, second + z * z, square + x * x + y * y
-                runs += (x == 0 or not mask[y, x - 1]) + (y == 0 or not mask[y - 1, x])
-    centre = first / area
-    return area, centre, second / area - centre**2, square / area - abs(centre) ** 2 + 1 / 6, runs * np.pi / 2
+        above, level, row = level, above, mask[y]
+        for x in range(len(row)):
+            level[x + 1] = row[x]
+        for x in range(len(row)):
+            if row[x]:
+                area, xs, ys, xx, xy, yy = area + 1, xs + x, ys + y, xx + x * x, xy + x * y, yy + y * y
+                straight_runs += 2 - int(level[x]) - int(above[x + 1])
+                slanted_runs += 2 - int(above[x]) - int(above[x + 2])
+    centre = complex(xs, ys) / area
+    moment, variance = complex(xx - yy, 2 * xy) / area - centre**2, (xx + yy) / area - abs(centre) ** 2
+    return area, centre, moment, variance + 1 / 6, (straight_runs + slanted_runs / np.sqrt(2)) * np.pi / 4
 
 
 @kernel

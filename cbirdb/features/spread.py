@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from cbirdb.arrays import Array, Mask, Vector
+from cbirdb.arrays import Array, Mask, Pixels, Vector
 from cbirdb.features.planes import kernel_input
-from cbirdb.jit import simd_kernel
+from cbirdb.jit import kernel, simd_kernel
 
 SHARES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 MOST_SAMPLES = 4096
@@ -15,22 +15,35 @@ def spread_size(planes: int) -> int:
     return planes * (len(SHARES) + 3) + planes * (planes - 1) // 2
 
 
-def sampled(planes: Array, region: Mask) -> Array:
-    """Planes x samples: the region's pixels, at an even step in reading order."""
-    places = np.flatnonzero(region)
-    return planes.reshape(len(planes), -1).take(places[:: -(-len(places) // MOST_SAMPLES)], axis=1)
+def sampled(pixels: Pixels, region: Mask) -> Pixels:
+    """The region's pixels at an even step in reading order, as a picture of one row."""
+    return kernel_input(_sampled(kernel_input(pixels), kernel_input(region)))
+
+
+@kernel
+def _sampled(pixels: Pixels, region: Mask) -> Pixels:
+    inside, rgb = region.reshape(-1), pixels.reshape(-1)
+    places, found = np.empty(len(inside) + 1, np.uint32), 0
+    for i in range(len(inside)):
+        places[np.uint64(found)] = i
+        found += inside[i]
+    chosen = places[: found : (found - 1) // MOST_SAMPLES + 1]
+    samples = np.empty((1, len(chosen), 3), np.uint8)
+    for i in range(len(chosen)):
+        for channel in range(3):
+            samples[0, i, channel] = rgb[np.uint64(3 * chosen[i] + channel)]
+    return samples
 
 
 def quantiles(samples: Array, shares: tuple[float, ...]) -> Array:
     """Of each row, by the nearest rank."""
-    return np.sort(samples)[..., np.rint(np.multiply(shares, samples.shape[-1] - 1)).astype(int)]
+    return np.sort(samples).take([round(share * (samples.shape[-1] - 1)) for share in shares], axis=-1)
 
 
-def spread(samples: Array) -> Vector:
-    """Each row's quantiles, then the means, log deviations and skews, then each pair's correlation."""
-    return np.concatenate(
-        [quantiles(samples, SHARES).ravel(), _moments(kernel_input(samples))], dtype=np.float32
-    )
+def spread(planes: Array) -> Vector:
+    """Each plane's quantiles, then the means, log deviations and skews, then each pair's correlation."""
+    samples = kernel_input(planes.reshape(len(planes), -1))
+    return np.concatenate([quantiles(samples, SHARES).ravel(), _moments(samples)], dtype=np.float32)
 
 
 @simd_kernel

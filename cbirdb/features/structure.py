@@ -1,14 +1,16 @@
-"""The spots, lines and edges of one plane, at several scales and in any direction.
+"""The spots, lines and edges of a few planes, at several scales and in any direction.
 
-The forms are the basic image features of Crosier and Griffin, 2010, and the patterns are the rotation-invariant
-uniform ones of Ojala, Pietikainen and Maenpaa, 2002.
+The forms follow the basic image features of Crosier and Griffin, 2010, and the patterns are the
+rotation-invariant uniform ones of Ojala, Pietikainen and Maenpaa, 2002.
+
+Each plane gets a frame in which the weights are zero. A band of its rows can then be read as one line.
 """
 
 import numpy as np
 
 from cbirdb.arrays import Array, Mask, Vector
-from cbirdb.features.planes import kernel_input, padded
-from cbirdb.jit import kernel, simd_kernel
+from cbirdb.features.planes import kernel_input
+from cbirdb.jit import inner_kernel, kernel, simd_kernel
 
 f32 = np.float32
 
@@ -17,23 +19,61 @@ FORMS, PATTERNS = 6, 10
 SCALE_SIZE = 3 * FORMS + 2 + PATTERNS
 STRUCTURE_SIZE = SCALES * SCALE_SIZE
 _FAINT = 1e-4  # a response below this is rounding
+_FRAME = 2
+_BOX = 8  # the side of a box for local coherence, and the height of a band
 
 
-def structure(plane: Array, region: Mask) -> Vector:
-    """For each scale: the forms' strengths, peakedness and shares, two coherences, and the patterns' shares."""
-    return _structure(kernel_input(plane.astype(f32, copy=False)), kernel_input(region)).reshape(-1)
+def structure(planes: Array, region: Mask) -> Vector:
+    """By plane and scale: the forms' strengths, peakedness and shares, two coherences, the patterns."""
+    return _structure(kernel_input(planes), kernel_input(region)).reshape(-1)
 
 
 @kernel
-def _structure(plane: Array, region: Mask) -> Array:
-    values = np.zeros((SCALES, SCALE_SIZE), f32)
-    level, weights = plane.copy(), region.astype(f32)
-    for scale in range(SCALES):
-        smooth = _smoothed(level)
-        _forms(smooth, weights, values[scale])
-        _patterns(level, weights, values[scale, SCALE_SIZE - PATTERNS :])
-        level, weights = smooth[::2, ::2].copy(), pooled(weights)
+def _structure(planes: Array, region: Mask) -> Array:
+    values = np.empty((len(planes), SCALES, SCALE_SIZE), f32)
+    areas = region.astype(f32)
+    weights = [_framed(areas)]
+    for _ in range(1, SCALES):
+        areas = pooled(areas)
+        weights.append(_framed(areas))
+    for which in range(len(planes)):
+        level = _framed(planes[which])
+        for scale in range(SCALES):
+            smooth = _smoothed(level)
+            _measure(level, smooth, weights[scale], values[which, scale])
+            level = _halved(smooth)
     return values
+
+
+@kernel
+def _framed(plane: Array) -> Array:
+    result = np.zeros((plane.shape[0] + 2 * _FRAME, plane.shape[1] + 2 * _FRAME), f32)
+    for y in range(plane.shape[0]):
+        for x in range(plane.shape[1]):
+            result[y + _FRAME, x + _FRAME] = plane[y, x]
+    return result
+
+
+@kernel
+def _halved(framed: Array) -> Array:
+    """Every second row and column, framed again."""
+    height, width = (framed.shape[0] + 1) // 2 - _FRAME, (framed.shape[1] + 1) // 2 - _FRAME
+    result = np.empty((height + 2 * _FRAME, width + 2 * _FRAME), f32)
+    for y in range(height):
+        for x in range(width):
+            result[y + _FRAME, x + _FRAME] = framed[2 * y + _FRAME, 2 * x + _FRAME]
+    return result
+
+
+@inner_kernel
+def _repeat_edges(framed: Array) -> None:
+    height, width = framed.shape
+    for y in range(_FRAME, height - _FRAME):
+        for x in range(_FRAME):
+            framed[y, x], framed[y, width - 1 - x] = framed[y, _FRAME], framed[y, width - 1 - _FRAME]
+    for y in range(_FRAME):
+        for x in range(width):
+            framed[y, x], framed[height - 1 - y, x] = framed[_FRAME, x], framed[height - 1 - _FRAME, x]
 
 
 @simd_kernel
@@ -51,127 +91,136 @@ def pooled(plane: Array) -> Array:
 
 
 @kernel
-def _smoothed(plane: Array) -> Array:
-    """By 1 4 6 4 1 both ways, which is nearly a Gaussian of one pixel."""
-    source, result = padded(plane, 2), np.empty_like(plane)
-    line = np.empty(source.shape[1], f32)
-    for y in range(len(plane)):
-        a, b, c, d, e, out = source[y], source[y + 1], source[y + 2], source[y + 3], source[y + 4], result[y]
-        for x in range(len(line)):
-            line[x] = _binomial(a[x], b[x], c[x], d[x], e[x])
-        for x in range(len(out)):
-            out[x] = _binomial(line[x], line[x + 1], line[x + 2], line[x + 3], line[x + 4])
+def _smoothed(framed: Array) -> Array:
+    """By 1 4 6 4 1 both ways, which is nearly a Gaussian of one pixel. Fills the frames of both planes."""
+    _repeat_edges(framed)
+    stride, result = framed.shape[1], np.empty_like(framed)
+    line = np.empty(framed.size - 4 * stride, f32)
+    _binomial(framed.reshape(-1), stride, line)
+    _binomial(line, 1, result.reshape(-1)[2 * stride + 2 : -2 * stride - 2])
+    _repeat_edges(result)
     return result
 
 
 @kernel
-def _binomial(a: f32, b: f32, c: f32, d: f32, e: f32) -> f32:
-    return (a + e + f32(4) * (b + d) + f32(6) * c) * f32(1 / 16)
+def _binomial(line: Array, step: int, out: Array) -> None:
+    a, b, c, d, e = line, line[step:], line[2 * step :], line[3 * step :], line[4 * step :]
+    for i in range(len(out)):
+        out[i] = (a[i] + e[i] + f32(4) * (b[i] + d[i]) + f32(6) * c[i]) * f32(1 / 16)
 
 
 @simd_kernel
-def _forms(smooth: Array, weights: Array, out: Array) -> None:
-    height, width = smooth.shape
-    source = padded(smooth, 1)
-    responses, best = np.empty((FORMS, width), f32), np.empty(width, f32)
-    tensors = np.zeros((3, (height + 7) // 8, width), f32)
-    sums = np.zeros((3, FORMS))
-    edge, dark_spot, bright_spot = responses[0], responses[1], responses[2]
-    dark_line, bright_line, saddle = responses[3], responses[4], responses[5]
-    across, down = np.empty(width, f32), np.empty(width, f32)
-    high, low = np.empty(width, f32), np.empty(width, f32)
-    for y in range(height):
-        above, level, below, weight = source[y], source[y + 1], source[y + 2], weights[y]
-        for x in range(width):
-            across[x] = f32(0.5) * (level[x + 2] - level[x])
-            down[x] = f32(0.5) * (below[x + 1] - above[x + 1])
-        for x in range(width):
-            xx = level[x + 2] + level[x] - f32(2) * level[x + 1]
-            yy = below[x + 1] + above[x + 1] - f32(2) * level[x + 1]
-            xy = f32(0.5) * (below[x + 2] - below[x] - above[x + 2] + above[x])
-            gap = np.sqrt((xx - yy) * (xx - yy) + xy * xy)
-            high[x], low[x] = xx + yy + gap, xx + yy - gap  # twice the Hessian's eigenvalues
-        for x in range(width):
-            edge[x] = np.sqrt(across[x] * across[x] + down[x] * down[x])
-        for x in range(width):
-            dark_spot[x], bright_spot[x] = max(low[x], f32(0)), max(-high[x], f32(0))
-        for x in range(width):
-            dark_line[x] = f32(0.5) * max(high[x] - abs(low[x]), f32(0))
-            bright_line[x] = f32(0.5) * max(-low[x] - abs(high[x]), f32(0))
-        for x in range(width):
-            saddle[x] = max(min(high[x], -low[x]), f32(0))
-        for x in range(width):
-            best[x] = max(edge[x], f32(_FAINT))
-        for form in range(1, FORMS):
-            response = responses[form]
-            for x in range(width):
-                best[x] = max(best[x], response[x])
-        for form in range(FORMS):
-            response, total, squares, wins = responses[form], f32(0), f32(0), f32(0)
-            for x in range(width):
-                total += weight[x] * response[x]
-                squares += weight[x] * response[x] * response[x]
-                wins += weight[x] * f32(response[x] >= best[x])
-            sums[0, form] += total
-            sums[1, form] += squares
-            sums[2, form] += wins
-        energy, straight, slanted = tensors[0, y // 8], tensors[1, y // 8], tensors[2, y // 8]
-        for x in range(width):
-            energy[x] += weight[x] * edge[x] * edge[x]
-        for x in range(width):
-            straight[x] += weight[x] * (across[x] * across[x] - down[x] * down[x])
-            slanted[x] += weight[x] * f32(2) * across[x] * down[x]
-    area = _total(weights.reshape(-1))
+def _measure(level: Array, smooth: Array, weights: Array, out: Array) -> None:
+    height, stride = level.shape
+    forms, patterns, tensor = np.zeros((3, FORMS)), np.zeros(PATTERNS), np.zeros(3)
+    columns, area = np.empty((2, stride - 2 * _FRAME), f32), 0.0
+    for top in range(_FRAME, height - _FRAME, _BOX):
+        start, end = top * stride + _FRAME, min(top + _BOX, height - _FRAME) * stride - _FRAME
+        band, corner = weights.reshape(-1)[start:end], start - stride - 1
+        covered = f32(0)
+        for i in range(len(band)):
+            covered += band[i]
+        if covered:
+            area += np.float64(covered)
+            _add_forms(smooth.reshape(-1)[corner:], stride, band, forms)
+            _add_tensor(smooth.reshape(-1)[corner:], stride, band, columns, tensor)
+            _add_patterns(level.reshape(-1)[corner:], stride, band, patterns)
     for form in range(FORMS):
-        mean = sums[0, form] / area + _FAINT
+        mean = forms[0, form] / area + _FAINT
         out[form] = np.log(mean)
-        out[FORMS + form] = np.log((np.sqrt(sums[1, form] / area) + _FAINT) / mean)
-        out[2 * FORMS + form] = np.sqrt(sums[2, form] / area)
-    out[3 * FORMS], out[3 * FORMS + 1] = _coherences(tensors, area * _FAINT**2)
+        out[FORMS + form] = np.log((np.sqrt(forms[1, form] / area) + _FAINT) / mean)
+        out[2 * FORMS + form] = np.sqrt(forms[2, form] / area)
+    # How far the gradients share a direction: within boxes, and over the whole region.
+    energy = forms[1, 0] + area * _FAINT**2
+    out[3 * FORMS], out[3 * FORMS + 1] = tensor[2] / energy, np.hypot(tensor[0], tensor[1]) / energy
+    for pattern in range(PATTERNS):
+        out[3 * FORMS + 2 + pattern] = np.sqrt(patterns[pattern] / area)
 
 
-@simd_kernel
-def _total(values: Array) -> float:
-    total = 0.0
-    for i in range(len(values)):
-        total += values[i]
-    return total
+@inner_kernel
+def _add_forms(above: Array, stride: int, weights: Array, sums: Array) -> None:
+    """Edge, dark spot, bright spot, dark line, bright line and saddle. `above` starts at the top left."""
+    level, below, zero = above[stride:], above[2 * stride :], f32(0)
+    edges = dark_spots = bright_spots = dark_lines = bright_lines = saddles = (zero, zero, zero)
+    for x in range(len(weights)):
+        across, down = level[x + 2] - level[x], below[x + 1] - above[x + 1]
+        xx = level[x + 2] + level[x] - f32(2) * level[x + 1]
+        yy = below[x + 1] + above[x + 1] - f32(2) * level[x + 1]
+        xy = f32(0.5) * (below[x + 2] - below[x] - above[x + 2] + above[x])
+        gap = np.sqrt((xx - yy) * (xx - yy) + xy * xy)
+        high, low = xx + yy + gap, xx + yy - gap  # twice the Hessian's eigenvalues
+        edge = f32(0.5) * np.sqrt(across * across + down * down)
+        dark_spot, bright_spot, saddle = max(low, zero), max(-high, zero), max(min(high, -low), zero)
+        dark_line, bright_line = f32(0.5) * max(high - abs(low), zero), f32(0.5) * max(-low - abs(high), zero)
+        best, weight = (
+            max(f32(_FAINT), edge, dark_spot, bright_spot, dark_line, bright_line, saddle),
+            weights[x],
+        )
+        edges = _tallied(edges, edge, best, weight)
+        dark_spots = _tallied(dark_spots, dark_spot, best, weight)
+        bright_spots = _tallied(bright_spots, bright_spot, best, weight)
+        dark_lines = _tallied(dark_lines, dark_line, best, weight)
+        bright_lines = _tallied(bright_lines, bright_line, best, weight)
+        saddles = _tallied(saddles, saddle, best, weight)
+    for form, tally in enumerate((edges, dark_spots, bright_spots, dark_lines, bright_lines, saddles)):
+        for part in range(3):
+            sums[part, form] += tally[part]
 
 
-@simd_kernel
-def _coherences(tensors: Array, floor: float) -> tuple[float, float]:
-    """How far the gradients share a direction: within boxes of 8 x 8, and over the whole region."""
-    local = straight = slanted = 0.0
-    for y in range(tensors.shape[1]):
-        for start in range(0, tensors.shape[2], 8):
-            a = b = 0.0
-            for x in range(start, min(start + 8, tensors.shape[2])):
-                a, b = a + tensors[1, y, x], b + tensors[2, y, x]
-            local, straight, slanted = local + np.sqrt(a * a + b * b), straight + a, slanted + b
-    energy = _total(tensors[0].reshape(-1)) + floor
-    return local / energy, np.sqrt(straight * straight + slanted * slanted) / energy
+@inner_kernel
+def _tallied(tally: tuple[f32, f32, f32], response: f32, best: f32, weight: f32) -> tuple[f32, f32, f32]:
+    """The sums of responses, of their squares, and of wins."""
+    weighted, won = weight * response, weight if response >= best else f32(0)
+    return tally[0] + weighted, tally[1] + weighted * response, tally[2] + won
 
 
-@simd_kernel
-def _patterns(plane: Array, weights: Array, out: Array) -> None:
-    """How many of the eight neighbours are higher, if those lie in one arc. The rest share the last bin."""
-    source, width = padded(plane, 1), plane.shape[1]
-    bins, sums = np.empty(plane.shape, np.uint8), np.zeros(PATTERNS)
-    for y in range(len(plane)):
-        above, level, below, row = source[y], source[y + 1], source[y + 2], bins[y]
+@inner_kernel
+def _add_tensor(smooth: Array, stride: int, weights: Array, columns: Array, sums: Array) -> None:
+    """Add each box's sum of squared gradients, as complex numbers: both parts, and the magnitude."""
+    straight, slanted, width = columns[0], columns[1], columns.shape[1]
+    for x in range(width):
+        straight[x] = slanted[x] = 0
+    for start in range(0, len(weights), stride):
+        above, level, below = smooth[start:], smooth[start + stride :], smooth[start + 2 * stride :]
+        weight = weights[start:]
         for x in range(width):
-            limit = level[x + 1] + f32(_FAINT)
-            a, b, c, d = above[x] > limit, above[x + 1] > limit, above[x + 2] > limit, level[x + 2] > limit
-            e, f, g, h = below[x + 2] > limit, below[x + 1] > limit, below[x] > limit, level[x] > limit
-            higher = np.uint8(a + b + c + d + e + f + g + h)
-            changes = np.uint8((a ^ b) + (b ^ c) + (c ^ d) + (d ^ e) + (e ^ f) + (f ^ g) + (g ^ h) + (h ^ a))
-            row[x] = higher if changes <= 2 else PATTERNS - 1
-    codes, weight = bins.reshape(-1), weights.reshape(-1)
-    for pattern in range(PATTERNS):
-        total, code = f32(0), np.uint8(pattern)
-        for i in range(len(codes)):
-            total += weight[i] * f32(codes[i] == code)
-        sums[pattern] = total
-    area = _total(sums)
-    for pattern in range(PATTERNS):
-        out[pattern] = np.sqrt(sums[pattern] / area)
+            across, down = level[x + 2] - level[x], below[x + 1] - above[x + 1]
+            straight[x] += f32(0.25) * weight[x] * (across * across - down * down)
+            slanted[x] += f32(0.5) * weight[x] * across * down
+    for start in range(0, width, _BOX):
+        a = b = 0.0
+        for x in range(start, min(start + _BOX, width)):
+            a, b = a + straight[np.uint64(x)], b + slanted[np.uint64(x)]
+        sums[0], sums[1], sums[2] = sums[0] + a, sums[1] + b, sums[2] + np.sqrt(a * a + b * b)
+
+
+@inner_kernel
+def _add_patterns(above: Array, stride: int, weights: Array, sums: Array) -> None:
+    """How many of the eight neighbours are higher, if those lie in one arc. The rest share the last bin."""
+    level, below, zero = above[stride:], above[2 * stride :], f32(0)
+    n0 = n1 = n2 = n3 = n4 = n5 = n6 = n7 = n8 = n9 = zero  # as an array, they would not vectorise
+    for x in range(len(weights)):
+        limit, w = level[x + 1] + f32(_FAINT), weights[x]
+        a, b, c = _over(above[x], limit), _over(above[x + 1], limit), _over(above[x + 2], limit)
+        g, f, e = _over(below[x], limit), _over(below[x + 1], limit), _over(below[x + 2], limit)
+        h, d = _over(level[x], limit), _over(level[x + 2], limit)
+        higher = a + b + c + d + e + f + g + h
+        arcs = higher - (b * (a + c) + d * (c + e) + f * (e + g) + h * (g + a))
+        code = higher if arcs <= f32(1) else f32(PATTERNS - 1)
+        n0 += w if code == f32(0) else zero
+        n1 += w if code == f32(1) else zero
+        n2 += w if code == f32(2) else zero
+        n3 += w if code == f32(3) else zero
+        n4 += w if code == f32(4) else zero
+        n5 += w if code == f32(5) else zero
+        n6 += w if code == f32(6) else zero
+        n7 += w if code == f32(7) else zero
+        n8 += w if code == f32(8) else zero
+        n9 += w if code == f32(9) else zero
+    for pattern, total in enumerate((n0, n1, n2, n3, n4, n5, n6, n7, n8, n9)):
+        sums[pattern] += total
+
+
+@inner_kernel
+def _over(value: f32, limit: f32) -> f32:
+    return f32(1) if value > limit else f32(0)
