@@ -8,6 +8,8 @@ import numpy as np
 from cbirdb.arrays import Array
 from cbirdb.features import texture_names
 
+_LEAST_LOG_SCORE = -30.0  # keeps a vector of scores from zero in float32, where its cosine is undefined
+
 
 @dataclass(frozen=True)
 class Transform:
@@ -41,24 +43,37 @@ def _bin_selection(arrays: Mapping[str, Array], *histograms: Array) -> Array:
     return _frozen(arrays, np.hstack(histograms)[:, arrays["which"].astype(np.int64)])
 
 
-def signed_root(values: Array) -> Array:
-    return np.asarray(np.copysign(np.sqrt(np.abs(values)), values), np.float32)
+def rooted(values: Array, which: Array) -> Array:
+    """With the square root taken in the columns where `which` is set. A negative value there counts as 0."""
+    return np.where(which != 0, np.sqrt(np.maximum(values, 0)), values)
+
+
+def feature_components(arrays: Mapping[str, Array], place: int, values: Array) -> Array:
+    """The input at this place, on its own principal axes."""
+    root, center, scale, axes = (arrays[f"{key}_{place}"] for key in ("root", "center", "scale", "axes"))
+    return np.asarray(standardised(rooted(values, root), center, scale, arrays["clip"].item()) @ axes)
 
 
 def _components(arrays: Mapping[str, Array], *features: Array) -> Array:
-    values = np.hstack([signed_root(rows) for rows in features])
-    return np.asarray(_frozen(arrays, values) @ arrays["axes"])
+    parts = [feature_components(arrays, place, values) for place, values in enumerate(features)]
+    return np.asarray(np.hstack(parts) @ arrays["mix"])
 
 
 def similarities(points: Array, landmarks: Array) -> Array:
-    squares = np.square(points).sum(axis=1)[:, None] + np.square(landmarks).sum(axis=1)
-    return np.asarray(np.exp(2 * points @ landmarks.T - squares))
+    """Point x landmark: the Gaussian kernel exp(-|p - l|^2)."""
+    exponents: Array = 2 * points @ landmarks.T
+    exponents -= np.einsum("ij,ij->i", points, points)[:, None]
+    exponents -= np.einsum("ij,ij->i", landmarks, landmarks)
+    return np.exp(exponents, out=exponents)
 
 
 def _class_scores(arrays: Mapping[str, Array], *features: Array) -> Array:
-    logits = similarities(_components(arrays, *features), arrays["landmarks"]) @ arrays["weights"]
-    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return np.asarray(odds / odds.sum(axis=1, keepdims=True))
+    """Shares that sum to 1 where classes are exclusive, and else a chance for each class by itself."""
+    near = similarities(_components(arrays, *features), arrays["landmarks"])
+    logits = near @ arrays["weights"] + arrays["bias"]
+    exclusive = arrays["exclusive"].item()
+    totals = np.logaddexp.reduce(logits, axis=1, keepdims=True) if exclusive else np.logaddexp(logits, 0)
+    return np.asarray(np.exp(np.maximum(logits - totals, _LEAST_LOG_SCORE)))
 
 
 METHODS: dict[str, Callable[..., Array]] = {

@@ -3,37 +3,66 @@
 import numpy as np
 
 from cbirdb.arrays import Array
+from cbirdb.learning.classifier import fit_classifier
+from cbirdb.learning.embedding import MOST_EXAMPLES, Embedding, applied, fit_embedding, principal_axes, spread
 from cbirdb.learning.examples import Examples, Trained
 from cbirdb.metric import Metric, Term
-from cbirdb.progress import Progress, silent
-from cbirdb.transform import Transform, signed_root, similarities, standardised
+from cbirdb.progress import Progress
+
+LOOK_SIZE = 32
+LOOK_WEIGHT = 0.2
+# A ranking does best when it follows the likeliest class, so its scores are surer than the evidence is.
+RANKING_SHARPNESS, HONEST_SHARPNESS = 16.0, 6.0
+_SHRINKAGE = 0.01  # a direction with less than this share of the differences between views is hardly damped
+_FEW_VIEWS = 50  # with so many second views, half of their evidence is believed
+_HAND = 8  # views
 
 
 def fit_learned(examples: Examples, name: str, progress: Progress) -> Trained:
-    from sklearn.kernel_ridge import KernelRidge
-    from sklearn.utils.extmath import randomized_svd
-
-    examples, inputs = examples.sample(1500), tuple(examples.kinds)
-    values = np.hstack([signed_root(examples.vectors(feature)) for feature in inputs])
-    center, scale = values.mean(axis=0), values.std(axis=0) + 1e-3
-    values = standardised(values, center, scale, 3)
-    _, spread, axes = randomized_svd(values, 64, n_iter=1, random_state=0)
-    axes = axes.T / np.sqrt(spread + 1e-3)
-    axes /= np.sqrt(2 * (values @ axes).var(axis=0).sum()) + 1e-6
-    points = (values @ axes).astype(np.float64)
-    worth = examples.labels @ (len(examples) / np.maximum(examples.labels.sum(axis=0), 1))
-    ridge = KernelRidge(kernel="precomputed").fit(similarities(points, points), examples.labels * 1.0, worth)
-    look = {"center": center, "scale": scale, "clip": np.array([3.0]), "axes": axes}
-    look = {key: np.asarray(numbers, np.float64) for key, numbers in look.items()}
-    scores = {**look, "landmarks": points, "weights": 8 * ridge.dual_coef_}
+    progress(f"training {name}", 0, 2)
+    embedding = fit_embedding(examples)
+    progress(f"training {name}", 1, 2)
+    scores, look = f"{name}_scores", f"{name}_look"
     transforms = {
-        f"{name}_scores": Transform("class_scores", inputs, scores, len(examples.classes)),
-        f"{name}_look": Transform("components", inputs, look, axes.shape[1]),
+        scores: fit_classifier(examples, embedding, RANKING_SHARPNESS),
+        look: _fit_look(examples, embedding).transform,
     }
-    progress(f"training {name}", 1, 1)
-    return Trained(Metric(tuple(Term(feature, "euclidean") for feature in transforms)), transforms)
+    progress(f"training {name}", 2, 2)
+    metric = Metric((Term(scores, "cosine"), Term(look, "euclidean", LOOK_WEIGHT)))
+    shares = {feature: round(share, 3) for feature, share in embedding.shares.items()}
+    return Trained(metric, transforms, {"shares": shares})
 
 
 def class_probabilities(training: Examples, queries: Examples) -> Array:
     """Query x class, from a classifier that has seen the training images alone."""
-    return fit_learned(training, "audit", silent).transforms["audit_scores"].apply(queries.vectors)
+    classifier = fit_classifier(training, fit_embedding(training), HONEST_SHARPNESS)
+    return applied(classifier, queries)
+
+
+def _fit_look(examples: Examples, embedding: Embedding) -> Embedding:
+    """Damps the directions in which views of one case differ, such as light, zoom and the mask's edge."""
+    examples = _whole_cases(examples)
+    points = applied(embedding.transform, examples).astype(np.float64)
+    points -= points.mean(axis=0)
+    _, group, views = np.unique(
+        np.column_stack([examples.cases, examples.labels]), axis=0, return_inverse=True, return_counts=True
+    )
+    sums = np.zeros((len(views), points.shape[1]))
+    np.add.at(sums, group, points)
+    differences = points - (sums / views[:, None])[group]
+    variances, axes = np.linalg.eigh(differences.T @ differences)
+    second_views = len(points) - len(views)
+    belief = second_views / (second_views + _FEW_VIEWS)
+    axes /= np.sqrt(belief * variances.clip(0) / (variances.sum() + 1e-9) + _SHRINKAGE)
+    axes = axes @ principal_axes(points @ axes, LOOK_SIZE)
+    return embedding.followed_by(axes / (np.sqrt(2) * spread(points @ axes)))
+
+
+def _whole_cases(examples: Examples) -> Examples:
+    """A sample that keeps views together. One of single images would hold few pairs in a large collection."""
+    _, case, views = np.unique(examples.cases, return_inverse=True, return_counts=True)
+    rng = np.random.default_rng(0)
+    # A slide's thousands of tiles are dealt into small hands, or one slide would fill the sample.
+    _, hand = np.unique(case * len(case) + rng.integers(-(-views[case] // _HAND)), return_inverse=True)
+    turn = rng.permutation(hand.max() + 1)[hand]
+    return examples.take(np.sort(np.argsort(turn, kind="stable")[:MOST_EXAMPLES]))
