@@ -71,9 +71,10 @@ def plant(paths, folder, seed):
 
 def found_copies(name):
     """The count of each change found, then what the set's own images give."""
-    with tempfile.TemporaryDirectory() as folder, cbirdb.connect() as con:
+    with tempfile.TemporaryDirectory() as folder, cbirdb.connect(WORK / f"{name}-copies.duckdb") as con:
         images = cbirdb.Collection(con)
         images.ingest(DATA / name / "images", metadata=DATA / name / "metadata.csv", **SETS[name])
+        images.remove("cbir_case IS NULL")  # the copies of the last run
         paths = [path for (path,) in con.sql("SELECT path FROM cbir_images").fetchall()]
         planted = plant(paths, folder, COPY_SEED)
         images.ingest(folder)

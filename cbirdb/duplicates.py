@@ -27,7 +27,7 @@ from cbirdb.store.metrics import UNTRAINED
 if TYPE_CHECKING:
     from cbirdb.sheet import Block
 
-SAME_PICTURE = 0.6  # the least likeness
+SAME_PICTURE = 0.6  # most copies reach 0.9, and unrelated pictures stay under 0.5
 NEIGHBOURS = 5
 # Resizing and compression change a copy's texture, and recolouring its colours, so each is searched alone.
 ASPECTS = (("color", "gray"), ("lbp", "sobel", "tamura"))
