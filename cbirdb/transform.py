@@ -1,6 +1,7 @@
 """Derived features: what a trained metric computes from the stored ones. Arrays and names, never code."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from cbirdb.arrays import Array
 from cbirdb.features import texture_names
 
+_ROWS_IN_CACHE = 128
 _LEAST_LOG_SCORE = -30.0  # keeps a vector of scores from zero in float32, where its cosine is undefined
 
 
@@ -48,29 +50,41 @@ def rooted(values: Array, which: Array) -> Array:
     return np.where(which != 0, np.sqrt(np.maximum(values, 0)), values)
 
 
-def feature_components(arrays: Mapping[str, Array], place: int, values: Array) -> Array:
-    """The input at this place, on its own principal axes."""
-    root, center, scale, axes = (arrays[f"{key}_{place}"] for key in ("root", "center", "scale", "axes"))
-    return np.asarray(standardised(rooted(values, root), center, scale, arrays["clip"].item()) @ axes)
+def own_components(arrays: Mapping[str, Array], features: Sequence[Array]) -> list[Array]:
+    """Each input on its own principal axes."""
+    parts = []
+    for place, values in enumerate(features):
+        root, center, scale, axes = (arrays[f"{key}_{place}"] for key in ("root", "center", "scale", "axes"))
+        parts.append(standardised(rooted(values, root), center, scale, arrays["clip"].item()) @ axes)
+    return parts
 
 
 def _components(arrays: Mapping[str, Array], *features: Array) -> Array:
-    parts = [feature_components(arrays, place, values) for place, values in enumerate(features)]
-    return np.asarray(np.hstack(parts) @ arrays["mix"])
+    return np.asarray(np.hstack(own_components(arrays, features)) @ arrays["mix"])
 
 
-def similarities(points: Array, landmarks: Array) -> Array:
-    """Point x landmark: the Gaussian kernel exp(-|p - l|^2)."""
-    exponents: Array = 2 * points @ landmarks.T
-    exponents -= np.einsum("ij,ij->i", points, points)[:, None]
-    exponents -= np.einsum("ij,ij->i", landmarks, landmarks)
-    return np.exp(exponents, out=exponents)
+def as_landmarks(points: Array, share: float) -> Array:
+    """The form in which one matrix product gives the exponents of `similarities`."""
+    squares = np.square(points).sum(axis=1, keepdims=True)
+    return np.hstack([2 * points, np.full_like(squares, -1), math.log(share) - squares])
+
+
+def similarities(parts: Sequence[Array], landmarks: Sequence[Array]) -> Array:
+    """Point x landmark: the sum over the features of share * exp(-|point - landmark|^2)."""
+    total = np.zeros((len(parts[0]), len(landmarks[0])), parts[0].dtype)
+    for points, marks in zip(parts, landmarks, strict=True):
+        squares = np.square(points).sum(axis=1, keepdims=True)
+        points = np.hstack([points, squares, np.ones_like(squares)])
+        for start in range(0, len(points), _ROWS_IN_CACHE):
+            exponents = points[start : start + _ROWS_IN_CACHE] @ marks.T
+            total[start : start + _ROWS_IN_CACHE] += np.exp(exponents, out=exponents)
+    return total
 
 
 def _class_scores(arrays: Mapping[str, Array], *features: Array) -> Array:
     """Shares that sum to 1 where classes are exclusive, and else a chance for each class by itself."""
-    near = similarities(_components(arrays, *features), arrays["landmarks"])
-    logits = near @ arrays["weights"] + arrays["bias"]
+    landmarks = [arrays[f"landmarks_{place}"] for place in range(len(features))]
+    logits = similarities(own_components(arrays, features), landmarks) @ arrays["weights"] + arrays["bias"]
     exclusive = arrays["exclusive"].item()
     totals = np.logaddexp.reduce(logits, axis=1, keepdims=True) if exclusive else np.logaddexp(logits, 0)
     return np.asarray(np.exp(np.maximum(logits - totals, _LEAST_LOG_SCORE)))

@@ -56,7 +56,7 @@ def test_unseen_queries_find_their_class_where_plain_distance_is_lost_in_noise()
     trained = fit(training)
     assert answer(plain, queries, training).class_mean() < 0.45
     assert answer(trained, queries, training).class_mean() > 0.95
-    assert trained.notes["shares"]["noise"] < 0.01
+    assert trained.transforms["m_scores"].inputs == ("signal",)
 
 
 def test_a_feature_that_only_recognises_the_case_gets_no_share():
@@ -65,7 +65,7 @@ def test_a_feature_that_only_recognises_the_case_gets_no_share():
     signal = rng.normal(size=(300, 4)) + 1.5 * labels[:, None]
     fingerprint = rng.normal(size=(30, 40))[cases] + 0.01 * rng.normal(size=(300, 40))
     features = {"signal": signal, "fingerprint": fingerprint}
-    assert fit(examples_of(labels, cases, **features)).notes["shares"]["fingerprint"] < 0.05
+    assert fit(examples_of(labels, cases, **features)).notes["shares"].get("fingerprint", 0) < 0.05
     assert fit(examples_of(labels, **features)).notes["shares"]["fingerprint"] > 0.5
 
 
@@ -111,10 +111,12 @@ def test_the_look_learns_to_ignore_what_differs_between_views_of_a_case():
 
 
 def test_the_scores_solve_the_weighted_ridge_problem():
-    examples = clouds([40, 40], gap=1)
+    rng, labels = np.random.default_rng(0), np.arange(80) % 2
+    one, two = rng.normal(size=(2, 80, 3)) + labels[:, None]
+    examples = examples_of(labels, one=one, two=two)
     space = embedding.fit_embedding(examples)
-    points = space.transform.apply(examples.vectors)
-    kernel = np.exp(-cdist(points, points, "sqeuclidean"))
+    first, second = (np.exp(-cdist(points, points, "sqeuclidean")) for points in space.parts(examples))
+    kernel = np.average([first, second], axis=0, weights=list(space.shares.values()))
     fitted = kernel @ np.linalg.solve(kernel + classifier.PENALTY * np.eye(80), examples.labels - 0.5)
     scores = classifier.fit_classifier(examples, space, 1.0).apply(examples.vectors)
     np.testing.assert_allclose(np.log(scores[:, 0] / scores[:, 1]), fitted[:, 0] - fitted[:, 1], atol=1e-3)
@@ -125,7 +127,7 @@ def test_a_large_collection_is_learned_from_all_its_images_through_few_landmarks
     exact = class_probabilities(training, queries).argmax(axis=1)
     monkeypatch.setattr(classifier, "MOST_LANDMARKS", 100)
     trained = fit(training)
-    assert len(trained.transforms["m_scores"].arrays["landmarks"]) == 100
+    assert len(trained.transforms["m_scores"].arrays["weights"]) == 100
     assert (derived(trained, "m_scores", queries).argmax(axis=1) == exact).mean() > 0.92
 
 

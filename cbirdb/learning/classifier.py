@@ -3,15 +3,16 @@
 import numpy as np
 
 from cbirdb.arrays import Array
-from cbirdb.learning.embedding import BATCH, Embedding, applied, worth
+from cbirdb.learning.embedding import Embedding, worth
 from cbirdb.learning.examples import Examples
-from cbirdb.transform import Transform, similarities
+from cbirdb.transform import Transform, as_landmarks, similarities
 
 MOST_LANDMARKS, MOST_EXAMPLES = 5000, 50_000
-PENALTY = 0.2
+PENALTY = 0.25
 # The penalty shrinks a small class's scores most, even at equal weight. It gets back this much for each
 # factor of e that it is smaller than the largest, up to a limit: a class of one must not win every doubt.
 _LIFT, _MOST_RARITY = 0.05, 8.0
+_BATCH = 4096
 _ABSENT = -10.0  # the score of a class that has no example
 
 
@@ -19,17 +20,23 @@ def fit_classifier(examples: Examples, embedding: Embedding, sharpness: float) -
     """`sharpness` turns the regression's scores, about 0 for no and 1 for yes, into logits."""
     exclusive = bool(examples.labels.sum(axis=1).max() == 1)
     examples = examples.sample(MOST_EXAMPLES)
-    points, weights = applied(embedding.transform, examples), worth(examples.labels)
+    parts, weights = embedding.parts(examples), worth(examples.labels)
     usual = np.average(examples.labels, axis=0, weights=weights)
-    landmarks = points[np.isin(examples.ids, examples.sample(MOST_LANDMARKS).ids)]
-    solve = _exact if len(landmarks) == len(points) else _through_landmarks
-    slopes = solve(points, landmarks, examples.labels - usual, weights)
+    chosen = np.isin(examples.ids, examples.sample(MOST_LANDMARKS).ids)
+    landmarks = [
+        as_landmarks(points[chosen].astype(np.float64), share)
+        for points, share in zip(parts, embedding.shares.values(), strict=True)
+    ]
+    if chosen.all():
+        slopes = _exact(parts, landmarks, examples.labels - usual, weights)
+    else:
+        slopes = _through_landmarks(parts, chosen, landmarks, examples.labels - usual, weights)
 
     counts = examples.labels.sum(axis=0)
     lift = _LIFT * np.log(np.minimum(counts.max() / np.maximum(counts, 1), _MOST_RARITY))
     arrays = {
         **embedding.arrays,
-        "landmarks": landmarks.astype(np.float64),
+        **{f"landmarks_{place}": marks for place, marks in enumerate(landmarks)},
         "weights": sharpness * slopes.astype(np.float64, order="C"),
         "bias": sharpness * np.where(counts > 0, usual + lift - 0.5, _ABSENT),
         "exclusive": np.array([float(exclusive)]),
@@ -37,25 +44,30 @@ def fit_classifier(examples: Examples, embedding: Embedding, sharpness: float) -
     return Transform("class_scores", embedding.inputs, arrays, len(examples.classes))
 
 
-def _exact(points: Array, landmarks: Array, targets: Array, weights: Array) -> Array:
+def _exact(parts: list[Array], landmarks: list[Array], targets: Array, weights: Array) -> Array:
     from sklearn.kernel_ridge import KernelRidge
 
+    kernel = similarities(parts, [marks.astype(np.float32) for marks in landmarks])
     ridge = KernelRidge(alpha=PENALTY, kernel="precomputed")
-    ridge.fit(similarities(points, landmarks), targets.astype(np.float32), weights.astype(np.float32))
-    return np.asarray(ridge.dual_coef_)
+    return np.asarray(ridge.fit(kernel, targets.astype(np.float32), weights.astype(np.float32)).dual_coef_)
 
 
-def _through_landmarks(points: Array, landmarks: Array, targets: Array, weights: Array) -> Array:
+def _through_landmarks(
+    parts: list[Array], chosen: Array, landmarks: list[Array], targets: Array, weights: Array
+) -> Array:
     """The same loss over all the points, among functions of the landmarks alone (Nystroem's method)."""
     from scipy.linalg import cho_factor, cho_solve
 
-    landmarks = landmarks.astype(np.float64)  # the normal equations square the condition number
-    gram, moments = PENALTY * similarities(landmarks, landmarks), 0.0
-    gram[np.diag_indices_from(gram)] += 1e-5  # two landmarks may be the same picture
-    for start in range(0, len(points), 4 * BATCH):
-        rows = slice(start, start + 4 * BATCH)
+    def kernel(rows: Array | slice) -> Array:
+        # In float64, because the normal equations square the condition number.
+        return similarities([points[rows].astype(np.float64) for points in parts], landmarks)
+
+    gram, moments = PENALTY * kernel(chosen), np.zeros((len(landmarks[0]), targets.shape[1]))
+    gram[np.diag_indices_from(gram)] += 1e-4  # two landmarks may be the same picture
+    for start in range(0, len(targets), _BATCH):
+        rows = slice(start, start + _BATCH)
         roots = np.sqrt(weights[rows])[:, None]
-        near = similarities(points[rows].astype(np.float64), landmarks) * roots
+        near = kernel(rows) * roots
         gram += near.T @ near
         moments += near.T @ (targets[rows] * roots)
     return np.asarray(cho_solve(cho_factor(gram, overwrite_a=True), moments))

@@ -1,18 +1,19 @@
-"""One space for all of a collection's features, where each counts by how well it tells the classes apart."""
+"""The features that tell the classes apart best, each on its principal axes and with a share by its merit."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from cbirdb.arrays import Array
 from cbirdb.learning.examples import Examples
-from cbirdb.transform import Transform, feature_components, rooted, standardised
+from cbirdb.transform import own_components, rooted, standardised
 
 MOST_EXAMPLES = 2500
-FEATURE_AXES, AXES = 128, 256  # of one feature, and of all together
+MOST_FEATURES, LEAST_SHARE = 8, 0.01
+FEWEST_AXES, MOST_AXES = 48, 128  # a feature with the whole share keeps the most
 CLIP = 3.0
-BATCH = 1024  # images; the inputs can be wide
+_BATCH = 1024  # images; the inputs can be wide
 _WHITENING = 0.125  # the power of its variance that an axis is divided by; 0.5 would make all axes equal
 _LEAST_MERIT = 0.01
 _MERIT_POWER = 2.5
@@ -21,41 +22,46 @@ _FOLDS = 5
 
 @dataclass(frozen=True)
 class Embedding:
-    inputs: tuple[str, ...]
-    arrays: Mapping[str, Array]  # of the transform `components`
-    shares: Mapping[str, float]  # each feature's part in the spread
+    shares: Mapping[str, float]  # of the features that are kept; they sum to 1
+    arrays: Mapping[str, Array]  # as `own_components` takes them
 
     @property
-    def transform(self) -> Transform:
-        return Transform("components", self.inputs, self.arrays, self.arrays["mix"].shape[1])
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(self.shares)
 
-    def followed_by(self, matrix: Array) -> "Embedding":
-        return replace(self, arrays={**self.arrays, "mix": self.arrays["mix"] @ matrix})
+    def parts(self, examples: Examples) -> list[Array]:
+        """Image x axis for each feature. The mean square of the distance between two images is about 1."""
+        pieces = (
+            own_components(self.arrays, [*map(batch.vectors, self.inputs)]) for batch in batches(examples)
+        )
+        return [np.vstack(rows, dtype=np.float32) for rows in zip(*pieces, strict=True)]
 
 
 def fit_embedding(examples: Examples) -> Embedding:
-    """The mean square of the distance between two of its points is 1."""
     examples = examples.sample(MOST_EXAMPLES)
     folds = [held for held in examples.folds(_FOLDS) if held.any() and not held.all()]
-    arrays, parts, weights = {"clip": np.array([CLIP])}, [], []
-    for place, (feature, kind) in enumerate(examples.kinds.items()):
-        values = examples.vectors(feature)
-        arrays |= {f"{key}_{place}": array for key, array in _own_axes(values, kind).items()}
-        parts.append(feature_components(arrays, place, values).astype(np.float32))
+    fitted, weights = {}, {}
+    for feature, kind in examples.kinds.items():
+        own, components = fitted[feature] = _own_axes(examples.vectors(feature), kind)
         # A wide feature holds more than a linear model gets out of it.
-        weights.append(_merit(parts[-1], examples, folds) ** _MERIT_POWER * values.shape[1] ** 0.125)
-    shares = np.array(weights) / sum(weights)
-    stretch = np.repeat(np.sqrt(shares), [part.shape[1] for part in parts]).astype(np.float32)
-    joined = np.hstack(parts) * stretch
-    axes = principal_axes(joined, AXES)
-    arrays["mix"] = stretch[:, None] * axes / (np.sqrt(2) * spread(joined @ axes))
-    arrays = {key: array.astype(np.float64, order="C") for key, array in arrays.items()}
-    return Embedding(tuple(examples.kinds), arrays, dict(zip(examples.kinds, shares.tolist(), strict=True)))
+        weights[feature] = _merit(components, examples, folds) ** _MERIT_POWER * len(own["axes"]) ** 0.125
+    best = sorted(weights, key=lambda feature: -weights[feature])[:MOST_FEATURES]
+    best = [
+        feature for feature in best if weights[feature] >= LEAST_SHARE * sum(map(weights.__getitem__, best))
+    ]
+    shares = {feature: weights[feature] / sum(map(weights.__getitem__, best)) for feature in best}
+
+    arrays = {"clip": np.array([CLIP])}
+    for place, (feature, share) in enumerate(shares.items()):
+        own, components = fitted[feature]
+        count = max(FEWEST_AXES, round(share * MOST_AXES))
+        own["axes"] = own["axes"][:, :count] / (np.sqrt(2) * spread(components[:, :count]))
+        arrays |= {f"{key}_{place}": array.astype(np.float64, order="C") for key, array in own.items()}
+    return Embedding(shares, arrays)
 
 
-def applied(transform: Transform, examples: Examples) -> Array:
-    batches = np.split(np.arange(len(examples)), range(BATCH, len(examples), BATCH))
-    return np.vstack([transform.apply(examples.take(rows).vectors) for rows in batches])
+def batches(examples: Examples) -> Iterator[Examples]:
+    return map(examples.take, np.split(np.arange(len(examples)), range(_BATCH, len(examples), _BATCH)))
 
 
 def principal_axes(centred: Array, most: int) -> Array:
@@ -77,8 +83,8 @@ def worth(labels: Array) -> Array:
     return np.asarray(weights / weights.mean())
 
 
-def _own_axes(values: Array, kind: str) -> dict[str, Array]:
-    """What takes one feature to its principal components, with a spread of 1."""
+def _own_axes(values: Array, kind: str) -> tuple[dict[str, Array], Array]:
+    """What takes one feature to its principal components, and those of `values`, with a spread of 1."""
     root = values.min(axis=0) >= 0  # counts, variances and energies have a long tail
     values = rooted(values, root)
     center, scale = values.mean(axis=0, dtype=np.float64), values.std(axis=0, dtype=np.float64)
@@ -86,12 +92,12 @@ def _own_axes(values: Array, kind: str) -> dict[str, Array]:
         scale += scale.mean()
     scale += 1e-5 * np.abs(center) + 1e-20
     values = standardised(values, center, scale, CLIP)
-    axes = principal_axes(values, FEATURE_AXES)
+    axes = principal_axes(values, MOST_AXES)
     components = values @ axes
     variances = components.var(axis=0)
     damping = (variances + 1e-3 * variances.sum() + 1e-20) ** -_WHITENING
-    axes *= damping / spread(components * damping)
-    return {"root": root, "center": center, "scale": scale, "axes": axes}
+    damping /= spread(components * damping)
+    return {"root": root, "center": center, "scale": scale, "axes": axes * damping}, components * damping
 
 
 def _merit(components: Array, examples: Examples, folds: list[Array]) -> float:
@@ -106,4 +112,4 @@ def _merit(components: Array, examples: Examples, folds: list[Array]) -> float:
         unseen, truth = rows[held], targets[held]
         slopes = np.linalg.solve(gram - unseen.T @ unseen, moments - unseen.T @ truth)
         explained += np.square(truth).sum() - np.square(truth - unseen @ slopes).sum()
-    return max(explained / max(float(np.square(targets).sum()), 1e-9), _LEAST_MERIT)
+    return max(float(explained) / max(float(np.square(targets).sum()), 1e-9), _LEAST_MERIT)

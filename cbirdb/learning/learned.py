@@ -4,10 +4,11 @@ import numpy as np
 
 from cbirdb.arrays import Array
 from cbirdb.learning.classifier import fit_classifier
-from cbirdb.learning.embedding import MOST_EXAMPLES, Embedding, applied, fit_embedding, principal_axes, spread
+from cbirdb.learning.embedding import MOST_EXAMPLES, Embedding, batches, fit_embedding, principal_axes, spread
 from cbirdb.learning.examples import Examples, Trained
 from cbirdb.metric import Metric, Term
 from cbirdb.progress import Progress
+from cbirdb.transform import Transform
 
 LOOK_SIZE = 32
 LOOK_WEIGHT = 0.2
@@ -25,7 +26,7 @@ def fit_learned(examples: Examples, name: str, progress: Progress) -> Trained:
     scores, look = f"{name}_scores", f"{name}_look"
     transforms = {
         scores: fit_classifier(examples, embedding, RANKING_SHARPNESS),
-        look: _fit_look(examples, embedding).transform,
+        look: _fit_look(examples, embedding),
     }
     progress(f"training {name}", 2, 2)
     metric = Metric((Term(scores, "cosine"), Term(look, "euclidean", LOOK_WEIGHT)))
@@ -36,13 +37,15 @@ def fit_learned(examples: Examples, name: str, progress: Progress) -> Trained:
 def class_probabilities(training: Examples, queries: Examples) -> Array:
     """Query x class, from a classifier that has seen the training images alone."""
     classifier = fit_classifier(training, fit_embedding(training), HONEST_SHARPNESS)
-    return applied(classifier, queries)
+    return np.vstack([classifier.apply(batch.vectors) for batch in batches(queries)])
 
 
-def _fit_look(examples: Examples, embedding: Embedding) -> Embedding:
+def _fit_look(examples: Examples, embedding: Embedding) -> Transform:
     """Damps the directions in which views of one case differ, such as light, zoom and the mask's edge."""
     examples = _whole_cases(examples)
-    points = applied(embedding.transform, examples).astype(np.float64)
+    parts = embedding.parts(examples)
+    stretch = np.repeat(np.sqrt([*embedding.shares.values()]), [part.shape[1] for part in parts])
+    points = np.hstack(parts) * stretch
     points -= points.mean(axis=0)
     _, group, views = np.unique(
         np.column_stack([examples.cases, examples.labels]), axis=0, return_inverse=True, return_counts=True
@@ -55,7 +58,8 @@ def _fit_look(examples: Examples, embedding: Embedding) -> Embedding:
     belief = second_views / (second_views + _FEW_VIEWS)
     axes /= np.sqrt(belief * variances.clip(0) / (variances.sum() + 1e-9) + _SHRINKAGE)
     axes = axes @ principal_axes(points @ axes, LOOK_SIZE)
-    return embedding.followed_by(axes / (np.sqrt(2) * spread(points @ axes)))
+    mix = stretch[:, None] * axes / (np.sqrt(2) * spread(points @ axes))
+    return Transform("components", embedding.inputs, {**embedding.arrays, "mix": mix}, mix.shape[1])
 
 
 def _whole_cases(examples: Examples) -> Examples:
