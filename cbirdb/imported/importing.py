@@ -1,4 +1,4 @@
-"""Storing the user's own vectors as a feature, a whole file at a time."""
+"""Storing the user's own vectors as a feature, a batch at a time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -53,17 +53,16 @@ def import_vectors(
     if not (stored and stored.imported):
         check_free(db, name, "give --name another name")
     files, report = vector_files(paths, options), ImportReport(name)
-    before = images.count_images(db)
+    before = db.version()
     try:
         for path in counted(files, progress, "importing", len(files)):
-            with open_vectors(path, options) as file, db.write():
+            with open_vectors(path, options) as file:
                 _import_file(db, file, options.key, report)
     finally:  # the files before a faulty one stay, and are searchable
-        if report.added or report.replaced or report.skipped:
+        if db.version() != before:
             with db.write():
                 derive(db)
-                if report.skipped or images.count_images(db) > before:
-                    report.metadata = relink(db)
+                report.metadata = relink(db)
                 fileless.slides_as_cases(db)
     if name not in vectors.stored_features(db):
         raise CbirError(f"there are no vectors in {', '.join(map(str, paths)) or 'an empty list of files'}.")
@@ -72,24 +71,27 @@ def import_vectors(
 
 
 def _import_file(db: Database, file: VectorFile, key: str | None, report: ImportReport) -> None:
-    if isinstance(file.subjects, Tiles):
-        ids = tile_ids(db, file.subjects)
-        report.guessed += file.subjects.side_is_guessed and len(ids) > 0
-    else:
-        ids = keyed_ids(db, file.path, file.subjects, key)
+    """Read twice: to refuse it before any write, then to store it. A transaction would hold it all."""
+    if not (sizes := {batch.shape[1] for _, batch in file.checked_batches()}):
+        return
+    with db.write():
+        _prepare_feature(db, report.name, file.path, sizes.pop())
+        if isinstance(file.subjects, Tiles):
+            ids = tile_ids(db, file.subjects)
+            report.guessed += file.subjects.side_is_guessed
+        else:
+            ids = keyed_ids(db, file.path, file.subjects, key)
     # Copies of a file are one image, which takes the first of their vectors.
     wanted = np.zeros(len(ids), bool)
     wanted[np.unique(ids, return_index=True)[1]] = True
     wanted &= ids != NOBODY
     report.unmatched += int(np.sum(ids == NOBODY))
     report.skipped += int(np.sum(~wanted & (ids != NOBODY)))
-    known = np.zeros(len(ids), bool)
-    if report.name in vectors.stored_features(db):
-        known = np.isin(ids, vectors.described_ids(db, report.name))
+    known = np.isin(ids, vectors.described_ids(db, report.name))
     for rows, batch in file.checked_batches():
-        _prepare_feature(db, report.name, file.path, batch.shape[1])
         kept = wanted[rows]
-        _save(db, ids[rows][kept], batch[kept], known[rows][kept], report)
+        with db.write():
+            _save(db, ids[rows][kept], batch[kept], known[rows][kept], report)
 
 
 def _prepare_feature(db: Database, name: str, path: Path, size: int) -> None:

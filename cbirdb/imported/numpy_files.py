@@ -26,7 +26,7 @@ def open_npy(path: Path, keys: Path | None) -> Iterator[VectorFile]:
             f"{keys} has {len(names):,} lines, and {path} has {len(matrix):,} vectors: "
             "give one name for each vector, and no header."
         )
-    yield VectorFile(path, pa.table({keys.name: pa.array(names, pa.string())}), row_batches(matrix))
+    yield VectorFile(path, pa.table({keys.name: pa.array(names, pa.string())}), lambda: row_batches(matrix))
 
 
 @contextmanager
@@ -42,7 +42,7 @@ def open_npz(path: Path, column: str | None) -> Iterator[VectorFile]:
             for name, array in arrays.items()
             if array.shape == (len(matrix),) and array.dtype.kind in "USiu"
         }
-        yield VectorFile(path, pa.table(keys), row_batches(matrix))
+        yield VectorFile(path, pa.table(keys), lambda: row_batches(matrix))
 
 
 def _mapped(path: Path, title: str) -> Array:

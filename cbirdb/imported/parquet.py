@@ -19,7 +19,7 @@ def open_parquet(path: Path, column: str | None) -> Iterator[VectorFile]:
         types = {field.name: field.type for field in file.schema_arrow}
         column = vector_column(path, [name for name, kind in types.items() if _holds_vectors(kind)], column)
         keys = [name for name, kind in types.items() if _could_name(kind)]
-        yield VectorFile(path, file.read(keys), _batches(path, file, column))
+        yield VectorFile(path, file.read(keys), lambda: _batches(path, file, column))
 
 
 def _holds_vectors(kind: pa.DataType) -> bool:

@@ -38,7 +38,7 @@ def open_slide(path: Path, column: str | None, tile_size: int | None) -> Iterato
         side = known or _usual_step(corners)
         if side < 1 and len(corners):
             raise CbirError(f"{path} does not say how large its tiles are: give --tile-size.")
-        yield VectorFile(path, Tiles(path.stem, corners, side, not known), row_batches(features))
+        yield VectorFile(path, Tiles(path.stem, corners, side, not known), lambda: row_batches(features))
 
 
 def _recorded_side(attributes: Mapping[str, Any]) -> int:

@@ -1,6 +1,6 @@
 """A file of the user's own vectors, whatever its format."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,12 +26,12 @@ class Tiles:
 class VectorFile:
     path: Path
     subjects: pa.Table | Tiles  # the table has each column that might name the images
-    batches: Iterable[Array]
+    batches: Callable[[], Iterator[Array]]
 
     def checked_batches(self) -> Iterator[tuple[slice, Array]]:
         """The rows' places, and their vectors as they are stored."""
         start = 0
-        for batch in self.batches:
+        for batch in self.batches():
             with np.errstate(over="ignore"):
                 vectors = np.ascontiguousarray(batch, np.float32)
                 squares = np.square(vectors).sum(axis=1)
