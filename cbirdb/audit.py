@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from cbirdb.errors import CbirError
 from cbirdb.learning.doubts import NONE, doubts_of, pooled, unseen_scores
-from cbirdb.metadata.table import find_column
+from cbirdb.metadata.merge import label_column
 from cbirdb.progress import Progress
 from cbirdb.search.query import is_whole
 from cbirdb.store import images
@@ -64,7 +64,7 @@ def audit(db: Database, where: str | None, label: str | None, limit: int | None,
     """Every labelled image helps to train. `where` chooses those that are listed."""
     if limit is not None and not (is_whole(limit) and limit >= 0):
         raise CbirError(f"limit must be a whole number from 0 up, but it is {limit}.")
-    examples = load_examples(db, label=None if label is None else _label_column(db, label))
+    examples = load_examples(db, label=None if label is None else label_column(db, label))
     if len(examples.classes) < 2 or len(np.unique(examples.cases)) < 2:
         raise CbirError("an audit needs at least two classes and two cases: add more labelled images.")
     listed = np.arange(len(examples))
@@ -91,12 +91,3 @@ def audit(db: Database, where: str | None, label: str | None, limit: int | None,
     thumbnails = images.read_thumbnails(db, examples.ids[order[:SHOWN]].tolist())
     disputed = (doubts.suggested_score > doubts.label_score)[listed]
     return Audit(rows, len(listed), int(disputed.sum()), thumbnails)
-
-
-def _label_column(db: Database, label: str) -> str:
-    columns = [row[0] for row in db.rows("DESCRIBE cbir_metadata")][1:]
-    if not (column := find_column(label, columns)):
-        raise CbirError(
-            f"the metadata has no column '{label}' for --label: it has {', '.join(columns) or 'none'}."
-        )
-    return column

@@ -93,7 +93,7 @@ class Collection:
             if not listed and (folder or not db.setting("preset")):
                 raise CbirError("there are no images to work on: name their files or folders.")
             extra = [features] if isinstance(features, str) else features
-            set_up(db, preset or ("skin" if folder else None), extra, encoder and os.fspath(encoder))
+            set_up(db, preset or ("skin" if folder else None), extra, os.fspath(encoder) if encoder else None)
             report = ingest_files(db, listed, folder, progress)
             report.metadata = relink(db)
             if table is not None:

@@ -12,8 +12,7 @@ from cbirdb.evaluation.comparison import FIXED, Standing, best_of, compare, fixe
 from cbirdb.learning.examples import Examples, Trained
 from cbirdb.learning.groups import check_groups, parse_groups
 from cbirdb.learning.recipes import Recipe
-from cbirdb.metadata.merge import LABEL_SETTING
-from cbirdb.metadata.table import find_column
+from cbirdb.metadata.merge import LABEL_SETTING, label_column
 from cbirdb.progress import Progress
 from cbirdb.store import derived, images, vectors
 from cbirdb.store.database import Database
@@ -89,7 +88,7 @@ def train(
     """Nothing is written until all is learned, and then in one transaction."""
     label = _target(db, label, name)
     examples = load_examples(db, None if where is None else images.matching_ids(db, where), label)
-    candidates = _candidates(db, examples, groups, nodes)
+    candidates = candidates_for(db, examples, groups, nodes)
     winner, standings = compare(candidates, examples, progress)
 
     kept = {name: winner} if name else {own: own for own in candidates}
@@ -122,11 +121,7 @@ def _target(db: Database, label: str | None, name: str | None) -> str | None:
             raise CbirError(f"'{name}' belongs to a plain train: give --name another name.")
     if label is None:
         return None
-    columns = [row[0] for row in db.rows("DESCRIBE cbir_metadata")][1:]
-    if not (column := find_column(label, columns)):
-        raise CbirError(
-            f"the metadata has no column '{label}' for --label: it has {', '.join(columns) or 'none'}."
-        )
+    column = label_column(db, label)
     if column == db.setting(LABEL_SETTING):
         return None
     if name is None:
@@ -137,7 +132,7 @@ def _target(db: Database, label: str | None, name: str | None) -> str | None:
     return column
 
 
-def _candidates(db: Database, examples: Examples, groups: Any, nodes: str) -> dict[str, Recipe]:
+def candidates_for(db: Database, examples: Examples, groups: Any, nodes: str) -> dict[str, Recipe]:
     """Those that the features allow, and every untrained metric."""
     if nodes not in NODES:
         raise CbirError(f"a hierarchy's nodes cannot be '{nodes}': use {', '.join(NODES)}.")

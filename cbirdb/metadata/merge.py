@@ -1,5 +1,6 @@
 """One row for each image from all the attached tables, and the labels and cases in it."""
 
+from cbirdb.errors import CbirError
 from cbirdb.metadata.sources import COLUMN, Source, as_text
 from cbirdb.metadata.table import find_column
 from cbirdb.sqltext import identifier
@@ -46,6 +47,16 @@ def rebuild(db: Database, sources: list[Source]) -> None:
     if case := db.setting(CASE_SETTING):
         _refill(db, "cbir_cases", _text_rows(identifier(case)))
         slides_as_cases(db)
+
+
+def label_column(db: Database, given: str) -> str:
+    """The stored name of the column that --label names."""
+    columns = [row[0] for row in db.rows("DESCRIBE cbir_metadata")][1:]
+    if not (column := find_column(given, columns)):
+        raise CbirError(
+            f"the metadata has no column '{given}' for --label: it has {', '.join(columns) or 'none'}."
+        )
+    return column
 
 
 def label_rows(db: Database, column: str) -> str:
