@@ -61,7 +61,7 @@ def _from_catalog(name: str, preset: str) -> StoredFeature:
     if name not in FEATURES:
         raise CbirError(f"there is no feature '{name}': use {', '.join(FEATURES)}.")
     new = FEATURES[name]
-    if new.regional and preset != "skin" and name not in PRESETS[preset]:
+    if name in PRESETS["skin"] and name not in PRESETS[preset]:
         raise CbirError(f"the feature '{name}' describes a lesion: add --preset skin.")
     return StoredFeature(new.name, new.kind, new.size, new.fingerprint, new.settings)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -87,8 +87,14 @@ def train(
 ) -> TrainingReport:
     """Nothing is written until all is learned, and then in one transaction."""
     label = _target(db, label, name)
-    examples = load_examples(db, None if where is None else images.matching_ids(db, where), label)
-    candidates = candidates_for(db, examples, groups, nodes)
+    # The default must stay searchable by picture, for which no imported vector can be made.
+    imported = [feature.name for feature in vectors.stored_features(db).values() if feature.imported]
+    without = imported if name is None and db.setting("preset") else []
+    examples = load_examples(db, None if where is None else images.matching_ids(db, where), label, without)
+    candidates = {
+        own: replace(recipe, without=without)
+        for own, recipe in candidates_for(db, examples, groups, nodes).items()
+    }
     winner, standings = compare(candidates, examples, progress)
 
     kept = {name: winner} if name else {own: own for own in candidates}

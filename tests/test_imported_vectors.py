@@ -224,3 +224,14 @@ def test_slides_take_metadata_and_are_trained_on_and_evaluated(slides, empty):
     write_slide(slides[0] / "S.0.h5", slides[1][40:80], patch_size_level0=512)
     assert empty.add_vectors(slides[0], "mine").replaced == 40
     assert empty.search(1, k=1, metric="learned").ids == [41]
+
+
+def test_a_plain_train_keeps_the_default_searchable_by_picture(draw, empty, tmp_path):
+    table = draw(tmp_path / "images", 36)
+    empty.ingest(tmp_path / "images", metadata=table, label="dx", case="patient")
+    telling = np.eye(3)[["abc".index(dx) for dx in table["dx"].to_pylist()]]
+    pq.write_table(pa.table({"image": table["image"], "vector": telling.tolist()}), tmp_path / "v.parquet")
+    empty.add_vectors(tmp_path / "v.parquet", "mine")
+    assert "mine" not in empty.train().standings
+    assert len(empty.search(tmp_path / "images" / "s0-0000.png")) == 10
+    assert empty.train(name="all").standings["mine"].precision > 0.5

@@ -1,7 +1,7 @@
 """How to train each kind of metric. A recipe is stored with its metric, for an evaluation to follow."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cbirdb.errors import CbirError
@@ -17,10 +17,12 @@ from cbirdb.progress import Progress, silent
 class Recipe:
     method: str  # a key of FITTERS
     options: Mapping[str, Any] = field(default_factory=dict)  # JSON: the fitter's keyword arguments
+    without: Sequence[str] = ()  # features that it must not learn from
 
     def fit(self, examples: Examples, name: str, progress: Progress = silent) -> Trained:
         """Everything is chosen from these examples alone. Derived features' names start with `name`."""
-        return FITTERS[self.method](examples, name, progress, **self.options)
+        kinds = {feature: kind for feature, kind in examples.kinds.items() if feature not in self.without}
+        return FITTERS[self.method](replace(examples, kinds=kinds), name, progress, **self.options)
 
 
 def _fit_tree(

@@ -1,5 +1,6 @@
 """The labelled images, as learning takes them."""
 
+from collections.abc import Collection
 from functools import cache
 
 import numpy as np
@@ -23,15 +24,23 @@ def read_label_table(db: Database, label: str | None) -> tuple[Ids, Ids, tuple[s
     return rows.column(0).to_numpy(), places, tuple(classes.to_pylist())
 
 
-def load_examples(db: Database, ids: Ids | None = None, label: str | None = None) -> Examples:
+def load_examples(
+    db: Database, ids: Ids | None = None, label: str | None = None, without: Collection[str] = ()
+) -> Examples:
     """Those of the images that have a label and every feature. Vectors are read on `db` when asked for."""
     images, places, classes = read_label_table(db, label)
     if not len(images):
         raise CbirError("no image has a label: attach a table with `cbirdb metadata DB FILE --label COL`.")
-    features = {name: stored for name, stored in vectors.stored_features(db).items() if not stored.inputs}
+    features = {
+        name: stored
+        for name, stored in vectors.stored_features(db).items()
+        if not stored.inputs and name not in without
+    }
     chosen = np.intersect1d(images, vectors.complete_ids(db, list(features), ids))
     if not len(chosen):
-        raise CbirError("none of the chosen images has a label: widen the condition.")
+        raise CbirError(
+            "none of the chosen images has a label and every feature: widen the condition, or see `cbirdb info`."
+        )
     kept = np.isin(images, chosen)
     labels = np.zeros((len(chosen), len(classes)), bool)
     labels[np.searchsorted(chosen, images[kept]), places[kept]] = True
