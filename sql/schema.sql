@@ -33,6 +33,19 @@ CREATE TABLE cbir_paths (
 CREATE TABLE cbir_errors (path VARCHAR NOT NULL, cause VARCHAR NOT NULL);
 CREATE TABLE cbir_thumbnails (cbir_id BIGINT NOT NULL, jpeg BLOB NOT NULL);
 
+-- Files whose images were removed, so that ingest does not bring them back.
+CREATE TABLE cbir_removed (content_hash VARCHAR NOT NULL);
+
+-- A slide's size in level-0 pixels, and a small JPEG of all of it.
+CREATE TABLE cbir_slides (
+    content_hash VARCHAR NOT NULL,
+    width        BIGINT NOT NULL,
+    height       BIGINT NOT NULL,
+    overview     BLOB NOT NULL
+);
+CREATE TABLE cbir_annotations (cbir_id BIGINT NOT NULL, label VARCHAR NOT NULL);  -- of tiles, from GeoJSON
+CREATE TABLE cbir_tags (content_hash VARCHAR NOT NULL, name VARCHAR NOT NULL, value VARCHAR NOT NULL);  -- DICOM
+
 -- file_hash is the SHA-256 of a supplied mask's file, and NULL for an automatic mask.
 CREATE TABLE cbir_masks (cbir_id BIGINT NOT NULL, png BLOB NOT NULL, doubtful BOOLEAN NOT NULL, file_hash VARCHAR);
 
