@@ -26,7 +26,7 @@ def write_crops(count):
             room = image.width - SIDE + 1
             places = rng.choice(room * room, len(range(number, count, len(tiles))), replace=False)
             (folder / str(number // 50)).mkdir(parents=True, exist_ok=True)
-            for x, y in zip(*np.divmod(places, room), strict=True):
+            for x, y in (divmod(place, room) for place in places.tolist()):
                 name = f"t{number}_{x}_{y}.jpg"
                 crop = image.crop((x, y, x + SIDE, y + SIDE))
                 crop.save(folder / str(number // 50) / name, quality=90, subsampling=0)

@@ -87,7 +87,7 @@ GAUSSIANS: tuple[str, ...] = tuple(name for name, feature in FEATURES.items() if
 _TISSUE = (*HISTOGRAMS, *GAUSSIANS, "stain")
 PRESETS: dict[str, tuple[str, ...]] = {
     "tissue": _TISSUE,
-    "skin": (*_TISSUE, "texture", "shape", "constancy", "pigment"),
+    "skin": (*_TISSUE, "texture", "shape", "pigment"),
 }
 
 
