@@ -1,5 +1,6 @@
 """Reading one ordinary image as a Picture: upright, in sRGB, at the working scale."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from cbirdb.read.scale import reduced_size
 from cbirdb.read.srgb import split_alpha, to_srgb
 
 
-def read_picture(source: Path | bytes | Array | Image.Image, side: int) -> Picture:
+def read_picture(source: Path | bytes | Array | Image.Image, side: int, frame: int = 0) -> Picture:
     """Read a file, its bytes, an array or a PIL image, reduced so that its long side is at most `side`.
 
     An ImageError gives the cause alone; the caller knows what to call the image.
@@ -62,3 +63,7 @@ def _fitted(image: Image.Image, orientation: int, side: int) -> Image.Image:
     if max(image.size) > side:
         image = image.resize(reduced_size(image.size, side), Image.Resampling.BICUBIC, reducing_gap=3.0)
     return image
+
+
+def read_frames(content: bytes, side: int) -> Iterator[Picture]:
+    yield read_picture(content, side)
