@@ -16,6 +16,7 @@ from cbirdb.picture import Picture
 from cbirdb.read.masks import decode_mask, encode_mask, read_mask
 from cbirdb.read.photos import read_picture
 from cbirdb.read.scale import WORKING_SIDE
+from cbirdb.read.tiling import Tiling
 from cbirdb.regions.lesion import with_regions
 from cbirdb.store.arrays import read_arrays
 from cbirdb.store.database import Database
@@ -53,14 +54,14 @@ class Describer:
     features: Mapping[str, StoredFeature]  # all but the derived ones
     has_lesions: bool
     segmenter: Mapping[str, Array] | None
+    tiling: Tiling = field(default_factory=Tiling)
 
     @classmethod
     def of(cls, db: Database) -> "Describer":
         features = {name: stored for name, stored in stored_features(db).items() if not stored.inputs}
         segmenter = read_arrays(db, SEGMENTER) or None
-        return cls(
-            db.setting("working_side", WORKING_SIDE), features, db.setting("preset") == "skin", segmenter
-        )
+        side, tiling = db.setting("working_side", WORKING_SIDE), Tiling(**db.setting("tiling", {}))
+        return cls(side, features, db.setting("preset") == "skin", segmenter, tiling)
 
     @property
     def names(self) -> list[str]:
