@@ -18,7 +18,7 @@ from cbirdb.metadata.attach import MetadataReport, TableSource, attach, check_co
 from cbirdb.metric import Metric, Term, Weights
 from cbirdb.presets import set_up
 from cbirdb.progress import Progress, silent
-from cbirdb.removal import RemovalReport, remove_images
+from cbirdb.removal import RemovalReport, finish_removal, remove_images
 from cbirdb.results import Results
 from cbirdb.search.query import Query, Source, as_ids, pack
 from cbirdb.store import images
@@ -28,6 +28,7 @@ from cbirdb.summary import describe_collection, list_metrics
 
 if TYPE_CHECKING:
     from cbirdb.audit import Audit
+    from cbirdb.check import CheckReport
     from cbirdb.duplicates import Duplicates
     from cbirdb.evaluate import Evaluation
     from cbirdb.imported.importing import ImportReport
@@ -55,6 +56,7 @@ class Collection:
         """A change, and then the upkeep of the index and the cache."""
         with self._using() as db, db.frugal():
             yield db
+            finish_removal(db, progress)
             update_index(db, progress)
             if not db.in_transaction():
                 self._extension.searcher.snapshot(db.version()).fill_cache()
@@ -150,6 +152,8 @@ class Collection:
         box: Sequence[float] | None = None,
         more_like: Sequence[int] | None = None,
         less_like: Sequence[int] | None = None,
+        whole_slide: bool = False,
+        slides: bool = False,
     ) -> Results:
         """The k images nearest to a file, its bytes, an array, a PIL image or a cbir_id.
 
@@ -176,6 +180,8 @@ class Collection:
             box,
             more_like,
             less_like,
+            whole_slide,
+            slides,
             bitmap,
         )
         return Results(asked, self._extension.searcher.search(asked, version), self._using)
@@ -269,7 +275,14 @@ class Collection:
         with self._using() as db:
             return describe_collection(db)
 
-    def remove(self, where: str, *, dry_run: bool = False) -> RemovalReport:
-        """Take out the images for which an SQL condition holds."""
-        with self._using() if dry_run else self._changing() as db:
-            return remove_images(db, where, dry_run)
+    def remove(self, where: str, *, dry_run: bool = False, progress: Progress = silent) -> RemovalReport:
+        """Erase the images for which an SQL condition holds."""
+        with self._using() if dry_run else self._changing(progress) as db:
+            return remove_images(db, where, dry_run, progress)
+
+    def check(self, *, dry_run: bool = False, progress: Progress = silent) -> "CheckReport":
+        """Verify the tables, the index and the cache against one another, and repair what is derived."""
+        from cbirdb.check import check
+
+        with self._using() as db, db.frugal():
+            return check(db, self._extension.searcher, dry_run, progress)

@@ -2,13 +2,16 @@
 
 import base64
 import html
+import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from cbirdb.geojson import hits_on_slides, write_hits
 from cbirdb.read.thumbnails import thumbnail
 from cbirdb.search.diagnoses import CASES_SHOWN, diagnose
 from cbirdb.search.query import Query
@@ -31,7 +34,7 @@ class Results:
         self.distances: list[float] = ranking.distances.tolist()
         self.paths = ranking.paths
         self.stats = ranking.stats
-        self.picture = ranking.search.subject.picture if ranking.search else None  # None for a stored image
+        self.picture = ranking.search.picture if ranking.search else None  # None for a stored image
         self.doubtful = bool(ranking.search and ranking.search.subject.doubtful)
         self._query, self._ranking, self._using = query, ranking, using
 
@@ -78,6 +81,11 @@ class Results:
         return Differential(
             Diagnosis(label, share, Results(self._query, cases, self._using)) for label, share, cases in found
         )
+
+    def write_geojson(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """The results that are tiles, in a file for each slide that QuPath can open."""
+        with self._using() as db:
+            return write_hits(hits_on_slides(db, self.ids, self.distances), Path(folder))
 
     def blocks(self, heading: str) -> "list[Block]":
         """What a sheet draws of them."""

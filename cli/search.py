@@ -41,6 +41,11 @@ def search(
     ] = None,
     more_like: Annotated[str | None, typer.Option(metavar="IDS", help="Move towards these: 12,40.")] = None,
     less_like: Annotated[str | None, typer.Option(metavar="IDS", help="Move away from these.")] = None,
+    whole_slide: Annotated[
+        bool, typer.Option("--whole-slide", help="A cbir_id stands for its slide.")
+    ] = False,
+    slides: Annotated[bool, typer.Option("--slides", help="Find slides instead of tiles.")] = False,
+    geojson: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the hits for QuPath.")] = None,
     why: Annotated[bool, typer.Option("--why", help="Show each term's share of the distance.")] = False,
     diagnoses: Annotated[
         bool, typer.Option("--diagnoses", help="Show each diagnosis's share, and its nearest cases.")
@@ -54,6 +59,8 @@ def search(
     parsed_weights = None if weights is None else _weights(weights)
     if sheet:
         check_sheet(sheet, [database, *map(Path, queries)])
+    if geojson and len(queries) > 1:
+        raise CbirError("--geojson writes the hits of one query: search by each in turn.")
     load_library()
     with existing(database) as images:
         found = [
@@ -72,6 +79,8 @@ def search(
                 box=_numbers("--box", box),
                 more_like=_numbers("--more-like", more_like),
                 less_like=_numbers("--less-like", less_like),
+                whole_slide=whole_slide,
+                slides=slides,
             )
             for text in queries
         ]
@@ -83,6 +92,7 @@ def search(
             draw_sheet(
                 [b for text, s in zip(queries, shown, strict=True) for b in s.blocks(_title(text))]
             ).save(sheet)
+        written = [*filter(None, [sheet]), *(found[0].write_geojson(geojson) if geojson else ())]
         tables = [each.to_arrow(why=why) for each in shown]
         learned_from = [text for text, results in answers if diagnoses and results.seen_in_training()]
         if form is Format.table:
@@ -106,8 +116,8 @@ def search(
     if stats:
         for text, results in answers:
             say(f"{text}: {results.stats}" if len(queries) > 1 else results.stats)
-    if sheet:
-        say(f"Wrote {sheet}.")
+    for path in written:
+        say(f"Wrote {path}.")
 
 
 def _telling_first(names: list[str], facts: dict[str, object]) -> list[str]:

@@ -27,7 +27,7 @@ CREATE TABLE cbir_paths (
     path         VARCHAR NOT NULL,
     content_hash VARCHAR NOT NULL,
     size         BIGINT NOT NULL,
-    modified_ns  BIGINT NOT NULL
+    modified_ns  BIGINT NOT NULL  -- -1 while some of the file's tiles are still to come
 );
 
 CREATE TABLE cbir_errors (path VARCHAR NOT NULL, cause VARCHAR NOT NULL);
@@ -41,6 +41,8 @@ CREATE TABLE cbir_slides (
     content_hash VARCHAR NOT NULL,
     width        BIGINT NOT NULL,
     height       BIGINT NOT NULL,
+    origin_x     BIGINT NOT NULL DEFAULT 0,  -- the corner of the scanned part, from which QuPath counts
+    origin_y     BIGINT NOT NULL DEFAULT 0,
     overview     BLOB NOT NULL
 );
 CREATE TABLE cbir_annotations (cbir_id BIGINT NOT NULL, label VARCHAR NOT NULL);  -- of tiles, from GeoJSON
@@ -55,6 +57,10 @@ CREATE TABLE cbir_cases (cbir_id BIGINT NOT NULL, cbir_case VARCHAR NOT NULL);
 
 CREATE VIEW cbir_images AS
 SELECT cbir_id, path, cbir_case FROM cbir_items LEFT JOIN cbir_cases USING (cbir_id);
+
+CREATE VIEW cbir_tiles AS
+SELECT cbir_id, path AS slide, tile_x AS x, tile_y AS y, tile_width AS width, tile_height AS height
+FROM cbir_items WHERE tile_x IS NOT NULL;
 
 -- Replaced by a wider view once there is metadata.
 CREATE VIEW cbir_metadata AS SELECT cbir_id FROM cbir_items;

@@ -40,6 +40,13 @@ def allowed(goal: Goal, image: int) -> bool:
     return bool(goal.among[image >> 3] >> (image & 7) & 1)
 
 
+def bitmap_of(ids: Ids, size: int) -> Array:
+    """`size` bytes, with the bits of these ids set."""
+    present = np.zeros(size * 8, bool)
+    present[ids] = True
+    return np.packbits(present, bitorder="little")
+
+
 def leave_out(among: Array, ids: Ids) -> None:
     np.bitwise_and.at(among, ids >> 3, ~(1 << (ids & 7)).astype(np.uint8))
 
@@ -62,7 +69,7 @@ def with_rounding(terms: Array, distance: float) -> float:
 
 
 @kernel
-def _first_k(goal: Goal, ids: Ids, distances: Array) -> Ids:
+def first_k(goal: Goal, ids: Ids, distances: Array) -> Ids:
     """The positions of the k nearest, with at most `per_case` from one case. Ties keep their order."""
     order = np.argsort(distances, kind="mergesort")
     if goal.per_case >= goal.k:
@@ -80,7 +87,7 @@ def _first_k(goal: Goal, ids: Ids, distances: Array) -> Ids:
 @kernel
 def _tighten(goal: Goal, ids: Ids, distances: Array) -> int:
     """Lower the limit to the k-th distance, and move what is within it to the front. Returns how many."""
-    best = _first_k(goal, ids, distances)
+    best = first_k(goal, ids, distances)
     if len(best) == goal.k:
         goal.limit[0] = min(goal.limit[0], with_rounding(goal.terms, distances[best[-1]]))
     kept = 0
@@ -178,6 +185,6 @@ def confirm(goal: Goal, held: Ids, radius: float) -> tuple[Ids, Array]:
     """The result among the images held: by float64 distance, then by id."""
     ids = np.unique(held)
     distances = term_distances(goal.terms, goal.vector, ids).sum(axis=1)
-    best = _first_k(goal, ids, distances)
+    best = first_k(goal, ids, distances)
     best = best[distances[best] <= radius]
     return ids[best], distances[best]

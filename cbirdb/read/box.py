@@ -11,17 +11,22 @@ from cbirdb.picture import Picture
 FULL_SCALE = 2**31  # a long side that reduces no picture
 
 
-def cut_box(picture: Picture, box: Any) -> Array:
-    """The pixels within left, top, width and height, with alpha if some are transparent."""
+def checked_box(box: Any, size: tuple[int, int]) -> tuple[int, int, int, int]:
+    """Left, top, width and height, within a picture of this width and height."""
     try:
         left, top, width, height = (round(float(number)) for number in box)
     except (TypeError, ValueError, OverflowError):
         raise ImageError(f"a box is four numbers, left, top, width and height, but this is {box}") from None
-    rows, columns = picture.pixels.shape[:2]
-    if min(left, top) < 0 or min(width, height) < 1 or left + width > columns or top + height > rows:
+    if min(left, top) < 0 or min(width, height) < 1 or left + width > size[0] or top + height > size[1]:
         raise ImageError(
-            f"the box of {width} x {height} at {left}, {top} is not inside its {columns} x {rows} pixels"
+            f"the box of {width} x {height} at {left}, {top} is not inside its {size[0]} x {size[1]} pixels"
         )
+    return left, top, width, height
+
+
+def cut_box(picture: Picture, box: Any) -> Array:
+    """The pixels within the box, with alpha if some are transparent."""
+    left, top, width, height = checked_box(box, (picture.pixels.shape[1], picture.pixels.shape[0]))
     inside = np.s_[top : top + height, left : left + width]
     if picture.visible is None:
         return picture.pixels[inside]

@@ -24,6 +24,8 @@ def diagnose(ranking: Ranking, count: int) -> list[tuple[str, float, Ranking]]:
     search = ranking.search
     if search is None or search.name not in search.snapshot.calibrations:
         raise CbirError(f"the metric {ranking.stats.metric} has no calibrated shares: run `cbirdb train`.")
+    if len(search.subjects) > 1 or search.query.slides:
+        raise CbirError("shares are calibrated for single images, not for slides: search by one tile.")
     snapshot, stats = search.snapshot, replace(ranking.stats, votes=())
     label, calibration = snapshot.calibrations[search.name]
     plain = search.goal(Query(search.query.image, NEIGHBOURS))

@@ -12,6 +12,7 @@ import numpy as np
 
 from cbirdb.arrays import Array, Ids
 from cbirdb.errors import CbirError
+from cbirdb.index.nearest import bitmap_of
 from cbirdb.metric import Weights
 
 if TYPE_CHECKING:
@@ -36,9 +37,7 @@ def as_ids(given: Any) -> Ids:
 def pack(given: Any) -> bytes:
     """Ids as a bitmap: bit `id % 8` of byte `id // 8`."""
     ids = as_ids(given)
-    present = np.zeros(ids.max(initial=0) + 1, bool)
-    present[ids] = True
-    return np.packbits(present, bitorder="little").tobytes()
+    return bitmap_of(ids, int(ids.max(initial=0)) // 8 + 1).tobytes()
 
 
 def is_whole(value: object) -> bool:
@@ -66,6 +65,8 @@ class Query:
     box: Sequence[float] | None = None  # left, top, width and height, in the upright image's own pixels
     more_like: Sequence[int] | None = None
     less_like: Sequence[int] | None = None
+    whole_slide: bool = False  # a cbir_id stands for all the tiles of its slide
+    slides: bool = False  # the results are slides
     among: bytes | None = None  # from `pack`
 
     def __post_init__(self) -> None:
@@ -82,7 +83,7 @@ class Query:
             raise CbirError(f"metric must be a metric's name, but it is {self.metric!r}.")
         if self.box is not None and self.mask is not None:
             raise CbirError("a query takes a mask or a box, not both.")
-        for name in ("same_case", "scan"):
+        for name in ("same_case", "scan", "whole_slide", "slides"):
             if getattr(self, name) not in (True, False, None):
                 raise CbirError(f"{name} must be true or false, but it is {getattr(self, name)!r}.")
 

@@ -9,12 +9,13 @@ from cbirdb.arrays import Array, Ids
 from cbirdb.hierarchy import Vote, shortlist_size
 from cbirdb.index.nearest import Goal, leave_out, leave_out_case, term_distances, with_rounding
 from cbirdb.metric import Metric
-from cbirdb.search.planner import count_allowed, find_nearest
+from cbirdb.search.planner import Nearest, count_allowed, find_nearest
 from cbirdb.search.query import EVERYTHING, Query, as_ids
 from cbirdb.search.reranking import search_hierarchy
+from cbirdb.search.slides import nearest_slides, nearest_tiles
 from cbirdb.search.snapshot import Snapshot
 from cbirdb.search.stats import Stats
-from cbirdb.search.subject import Subject
+from cbirdb.search.subject import subjects_of
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Search:
         self.metric = snapshot.metrics[name]
         self.space = snapshot.space(self.metric.terms)
         self._started = time.perf_counter()
-        self.subject = Subject(query, snapshot)
+        self.subjects, self.picture = subjects_of(query, snapshot)
+        self.subject = self.subjects[0]
 
     def goal(self, query: Query) -> Goal:
         """What the kernels need, for this subject under these options."""
@@ -58,6 +60,8 @@ class Search:
             bitmap[len(chosen) :] = 0
         if query.less_like is not None:
             leave_out(bitmap, as_ids(query.less_like))
+        if own is not None and (query.whole_slide or query.slides):
+            leave_out(bitmap, np.flatnonzero(self.snapshot.slide_of == self.snapshot.slide_of[own]))
         if own is not None and query.same_case:
             leave_out(bitmap, np.array([own]))
         elif own is not None:
@@ -67,11 +71,14 @@ class Search:
     def run(self) -> Ranking:
         query, snapshot, goal = self.query, self.snapshot, self.goal(self.query)
         candidates = count_allowed(goal)
-        if self.metric.branches:
+        votes: list[Vote] = []
+        if query.slides or len(self.subjects) > 1:
+            found = self._by_tiles(goal)
+        elif self.metric.branches:
             shortlist = min(int(query.shortlist or shortlist_size(candidates)), candidates)
             found, votes = search_hierarchy(snapshot, self.name, self.subject, query, goal, shortlist)
         else:
-            found, votes = find_nearest(self.space, goal, query.reach, query.scan), []
+            found = find_nearest(self.space, goal, query.reach, query.scan)
         training = snapshot.metrics.trainings.get(self.name)
         stats = Stats(
             self.name,
@@ -84,6 +91,16 @@ class Search:
             tuple(votes),
         )
         return Ranking(found.ids, found.distances, snapshot.paths(found.ids), stats, self)
+
+    def _by_tiles(self, goal: Goal) -> Nearest:
+        """A hierarchy ranks these by its root alone."""
+        query, space = self.query, self.space
+        goals = [
+            goal._replace(vector=tile.vector(space, query), limit=goal.limit.copy()) for tile in self.subjects
+        ]
+        if query.slides:
+            return nearest_slides(space, goals, self.snapshot.slide_of, query.reach, query.scan)
+        return nearest_tiles(space, goals, query.reach, query.scan)
 
     def term_shares(self, ids: Ids, distances: Array, votes: tuple[Vote, ...]) -> list[dict[str, float]]:
         """Under a hierarchy, a result's terms are those of the level that gave it its distance."""

@@ -14,7 +14,7 @@ from cbirdb.errors import VersionError
 from cbirdb.learning.calibration import Calibration
 from cbirdb.metric import Term
 from cbirdb.search.space import Column, Space
-from cbirdb.store.cache import Bundle, Cache
+from cbirdb.store.cache import Bundle, Cache, frozen
 from cbirdb.store.database import Database
 from cbirdb.store.derived import read_transform
 from cbirdb.store.examples import read_label_table
@@ -88,6 +88,15 @@ class Snapshot:
 
     def has(self, image: int) -> bool:
         return 0 < image < len(self.cases) and bool(self.cases[image] >= 0)
+
+    @cached_property
+    def slide_of(self) -> Array:
+        """For each cbir_id, the first id among the tiles or frames of its file."""
+        with self.reading() as db:
+            rows = db.arrow("SELECT cbir_id, min(cbir_id) OVER (PARTITION BY content_hash) FROM cbir_items")
+        firsts = np.full_like(self.cases, -1)
+        firsts[rows.column(0).to_numpy()] = rows.column(1).to_numpy()
+        return frozen(firsts)
 
     @cached_property
     def describer(self) -> Describer:

@@ -13,17 +13,21 @@ from cbirdb.describing import Describer
 from cbirdb.errors import CbirError, ImageError
 from cbirdb.feedback import feedback_kind, moved
 from cbirdb.picture import Picture
-from cbirdb.read.box import FULL_SCALE, cut_box
+from cbirdb.read.box import FULL_SCALE, checked_box, cut_box
 from cbirdb.read.masks import read_mask
 from cbirdb.read.photos import read_picture
+from cbirdb.read.slides import Slide, is_slide
+from cbirdb.read.thumbnails import THUMBNAIL_SIDE
 from cbirdb.search.query import Query, as_ids, is_whole
 from cbirdb.search.snapshot import Snapshot
 from cbirdb.search.space import Space
 from cbirdb.store.images import read_items
 
+QUERY_TILES = 32  # that stand for a slide
+
 
 class Subject:
-    def __init__(self, query: Query, snapshot: Snapshot) -> None:
+    def __init__(self, query: Query, snapshot: Snapshot, tile: Picture | None = None) -> None:
         self._snapshot = snapshot
         self._vectors: dict[str, Vector] = {}
         self._name = "this image"
@@ -40,7 +44,7 @@ class Subject:
                 raise CbirError(f"there is no image with cbir_id {unknown}.")
         if self.id is None or query.mask is not None or query.box is not None:
             try:
-                self.picture, self.doubtful = self._outlined(self._read(query), query.mask)
+                self.picture, self.doubtful = self._outlined(tile or self._read(query), query.mask)
             except ImageError as error:
                 raise self._refusal(error) from error
 
@@ -110,6 +114,44 @@ class Subject:
             return self._snapshot.describer.vectors(picture, [name])
         except ImageError as error:
             raise self._refusal(error) from error
+
+
+def subjects_of(query: Query, snapshot: Snapshot) -> tuple[list[Subject], Picture | None]:
+    """One subject, or for a slide a sample of its tiles. Then what to show of a query that is not stored."""
+    if isinstance(query.image, str | os.PathLike) and is_slide(path := Path(query.image).expanduser()):
+        try:
+            return _tiles_of(path, query, snapshot)
+        except ImageError as error:
+            raise ImageError(f"cannot search by {path}: {error}.") from error
+    subject = Subject(query, snapshot)
+    if not query.whole_slide or subject.id is None:
+        return [subject], subject.picture
+    if query.box is not None or query.mask is not None:
+        raise CbirError("whole_slide takes no box or mask with a cbir_id: give the slide's path instead.")
+    tiles = np.flatnonzero(snapshot.slide_of == snapshot.slide_of[subject.id]).tolist()
+    return [Subject(replace(query, image=tile), snapshot) for tile in _spread(tiles)], None
+
+
+def _tiles_of(path: Path, query: Query, snapshot: Snapshot) -> tuple[list[Subject], Picture]:
+    describer = snapshot.describer
+    with Slide(path) as slide:
+        rects = slide.tiles(describer.tiling)
+        if query.box is not None:
+            left, top, width, height = checked_box(query.box, slide.size)
+            rects = [
+                (x, y, w, h)
+                for x, y, w, h in rects
+                if left - w < x < left + width and top - h < y < top + height
+            ]
+        if not rects:
+            raise ImageError(f"it has no tile with tissue{' in that box' if query.box is not None else ''}")
+        tiles = (slide.read(rect, describer.tiling, describer.side) for rect in _spread(rects))
+        return [Subject(query, snapshot, tile) for tile in tiles], Picture(slide.overview(THUMBNAIL_SIDE))
+
+
+def _spread(tiles: list[Any]) -> list[Any]:
+    places = np.linspace(0, len(tiles) - 1, min(len(tiles), QUERY_TILES)).round().astype(int)
+    return [tiles[place] for place in places]
 
 
 def _readable(source: Any, rule: str) -> Path | bytes | Array | Image.Image:
