@@ -6,3 +6,9 @@ CREATE TABLE IF NOT EXISTS cbir_metadata_links (
     cbir_id  BIGINT NOT NULL,
     clash    VARCHAR  -- 'several images', 'several rows' or 'copies'
 );
+
+-- Salted digests of what named the removed images and their patients.
+CREATE TABLE IF NOT EXISTS cbir_metadata_withdrawn (
+    digest VARCHAR NOT NULL,
+    since  BIGINT NOT NULL  -- a row with this name is stored only for an image with at least this id
+);

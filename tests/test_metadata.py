@@ -193,6 +193,8 @@ def test_a_removed_patient_leaves_no_row_even_if_the_tables_come_again(db):
     relink(db)
     assert column(db, "dx") == ["melanoma", "nv"]
     remove(db, 2)
+    assert "Ann" not in str(contents(db))
+    relink(db)
     after = contents(db)
     assert "Ann" not in str(after) and "melanoma" not in str(after)
     attach(db, photos)
@@ -225,7 +227,7 @@ def test_numbers_and_dates_that_stay_text_are_named(db):
 
 def test_reserved_names_are_renamed_and_quotes_stay_text(db):
     add(db, "/it's.jpg")
-    odd, value = 'say "{x}"; \'', "=1'); DROP TABLE cbir_items; --"
+    odd, value = 'say "{x}"; \'', "=1') OR <b>1</b> --"
     columns = {
         "path": "it's",
         "Rank": 1,

@@ -73,7 +73,10 @@ def test_a_column_is_converted_only_when_every_value_is_plain(read, cells, value
         ("id,dx,DX\na,b,c\n", "a.csv", "two columns named 'DX'"),
         ("id,dx\na,b\nc,d,e\nf,g\n", "a.csv", "Line: 3"),
         ("id,dx\na,nævus\n".encode("latin-1"), "a.csv", "not UTF-8"),
-        (b"PK", "a.xlsx", "save the sheet as"),
+        (b"PK", "a.xlsx", "cannot be read as a workbook"),
+        (b"PK", "a.ods", "save it as .xlsx"),
+        ('{"id": "a"}\n{"id": }', "a.jsonl", "line 2"),
+        ('{"id": {"0": "a"}, "dx": {"0": "mel"}}', "a.json", "list of records"),
         ("id,dx\n", "a.parquet", "cannot be read"),
     ],
 )

@@ -2,94 +2,139 @@
 
 import pyarrow as pa
 
-from cbirdb.arrays import Ids
 from cbirdb.errors import CbirError
 from cbirdb.metadata import sources as stored
 from cbirdb.metadata.keys import decide_key
-from cbirdb.metadata.links import link
+from cbirdb.metadata.links import link, reachable
 from cbirdb.metadata.merge import CASE_SETTING, LABEL_SETTING, all_columns, rebuild
-from cbirdb.metadata.report import SEVERAL_IMAGES, SEVERAL_ROWS, MetadataReport, clash, summarise, text_notes
-from cbirdb.metadata.sources import COLUMN, IMAGE, Source
-from cbirdb.metadata.table import TableSource, find_column, read_table, title
+from cbirdb.metadata.notes import label_notes, text_notes, withheld_notes
+from cbirdb.metadata.own import FOLDER_COLUMN, FOLDERS_SETTING, USUAL_TAGS
+from cbirdb.metadata.report import (
+    SEVERAL_IMAGES,
+    SEVERAL_ROWS,
+    MetadataReport,
+    clash,
+    summarise,
+    without_table,
+)
+from cbirdb.metadata.sources import Source
+from cbirdb.metadata.table import TableSource, copy_table, find_column, read_table, title
+from cbirdb.metadata.withdrawn import admitted, forget
 from cbirdb.sqltext import script
 from cbirdb.store.database import Database
 
 __all__ = ["MetadataReport", "TableSource", "attach", "check_columns", "forget", "read_table", "relink"]
 
+MATCHED_SETTING = "metadata_matched"
+
 
 def check_columns(
     db: Database,
-    table: pa.Table,
+    table: pa.Table | None,
     *,
     key: str | None = None,
     label: str | None = None,
     case: str | None = None,
+    label_folders: bool = False,
 ) -> tuple[str | None, str | None, str | None]:
-    """The stored names of the three columns. The label and the case may be in a table attached earlier."""
-    own = table.column_names
-    known = own + [column for column in all_columns(stored.load(db)) if not find_column(column, own)]
+    """The stored names of the three columns. The label and the case may also be columns that images have."""
+    if label and label_folders:
+        raise CbirError("--label and --label-folders both say where the labels are: give one of them.")
+    own = [] if table is None else table.column_names
+    known = list(dict.fromkeys(own + all_columns(db, stored.load(db))))
 
     def resolve(option: str, wanted: str | None, columns: list[str]) -> str | None:
         if wanted is None:
             return None
-        if found := find_column(wanted, columns):
+        if found := find_column(wanted, columns if option == "--key" else columns + USUAL_TAGS):
             return found
+        if table is None:
+            raise CbirError(
+                f"there is no column {wanted!r} for {option}: name a table that has it "
+                "(on ingest, give it with --metadata)"
+                + (f", or choose from {', '.join(columns)}." if columns else ".")
+            )
         raise CbirError(
             f"{title(table)} has no column {wanted!r} for {option}: choose from {', '.join(columns)}."
         )
 
-    return resolve("--key", key, own), resolve("--label", label, known), resolve("--case", case, known)
+    label = FOLDER_COLUMN if label_folders else resolve("--label", label, known)
+    return resolve("--key", key, own), label, resolve("--case", case, known)
 
 
 def attach(
     db: Database,
-    source: TableSource,
+    source: TableSource | None = None,
     *,
+    table: str | None = None,
+    worksheet: str | None = None,
     key: str | None = None,
     label: str | None = None,
     case: str | None = None,
+    label_folders: bool = False,
 ) -> MetadataReport:
-    """Store a table and match it to the images, all or nothing. The report is about this table alone."""
-    table = read_table(source)
-    key, label, case = check_columns(db, table, key=key, label=label, case=case)
+    """Store `source`, or the database's own `table`, and match it to the images, all or nothing.
+
+    The report is about this table alone. With neither, only the label and the case are chosen.
+    """
+    if table is not None:
+        if source is not None:
+            raise CbirError("a file and --table both name the table to attach: give one of them.")
+        source = copy_table(db, table)
+    if source is None and not (label or case or label_folders):
+        raise CbirError(
+            "there is nothing to attach: give a file, --table, --label, --case or --label-folders."
+        )
+    rows = None if source is None else read_table(source, worksheet)
+    key, label, case = check_columns(db, rows, key=key, label=label, case=case, label_folders=label_folders)
     with db.write():
-        for setting, column in ((LABEL_SETTING, label), (CASE_SETTING, case)):
-            if column:
-                db.remember(setting, column)
-        sources = stored.load(db)
-        new = stored.describe(db, table, number=sources[-1].number + 1 if sources else 1)
-        same = next((old for old in sources if old.fingerprint == new.fingerprint), None)
-        if same:
-            problems = _attach_again(db, table, same, sources, key)
-        else:
-            new.key = key
-            problems = _attach_new(db, table, new, sources)
-        return summarise(db, [same or new], problems + text_notes(db, same or new))
+        db.rows(script("metadata_schema"))
+        for setting, value in (
+            (LABEL_SETTING, label),
+            (CASE_SETTING, case),
+            (FOLDERS_SETTING, label_folders),
+        ):
+            if value:
+                db.remember(setting, value)
+        if rows is not None:
+            return _attach_table(db, rows, key)
+        return without_table(db, _match(db, stored.load(db)) + label_notes(db))
 
 
-def relink(db: Database) -> MetadataReport | None:
-    """Match the stored rows to the images now present. Clashes are left unmatched, and reported."""
-    sources = stored.load(db)
-    if not sources:
+def relink(db: Database, force: bool = False) -> MetadataReport | None:
+    """Bring the metadata, labels and cases up to date with the images, if those have changed.
+
+    Clashes are left unmatched, and reported.
+    """
+    if not force and db.setting(MATCHED_SETTING) == _images_digest(db):
         return None
-    with db.write():
-        return summarise(db, sources, _match(db, sources))
-
-
-def forget(db: Database, ids: Ids) -> None:
-    """Delete what is known of these images. A row stays if it also belongs to another image."""
     sources = stored.load(db)
-    with db.write(), db.lend(pa.table({"cbir_id": pa.array(ids, pa.int64())})) as gone:
-        for source in sources:
-            db.rows(script("metadata_forget").format(table=source.table, source=source.number, gone=gone))
-        derived = ["cbir_metadata_links", "cbir_metadata_merged"] if sources else []
-        for table in [*derived, "cbir_labels", "cbir_cases"]:
-            db.rows(f"DELETE FROM {table} WHERE cbir_id IN (FROM {gone})")
+    with db.write():
+        db.rows(script("metadata_schema"))
+        problems = _match(db, sources)
+        return summarise(db, sources, problems) if sources else None
 
 
-def _attach_new(db: Database, table: pa.Table, new: Source, sources: list[Source]) -> list[str]:
-    stored.store(db, new, table)
-    if problem := decide_key(db, new, sources):
+def _images_digest(db: Database) -> str:
+    return str(db.value(script("metadata_inputs")))
+
+
+def _attach_table(db: Database, table: pa.Table, key: str | None) -> MetadataReport:
+    sources = stored.load(db)
+    new = stored.describe(db, table, number=sources[-1].number + 1 if sources else 1)
+    source = next((old for old in sources if old.fingerprint == new.fingerprint), new)
+    if key and key != source.key:
+        source.key, source.matches = key, None
+        db.rows("DELETE FROM cbir_metadata_links WHERE source = ?", [source.number])
+    rows = admitted(db, source, stored.numbered(table), sources)
+    stored.store(db, source, rows)
+    problems = _attach_new(db, new, sources) if source is new else _match(db, sources)
+    notes = text_notes(db, source) + label_notes(db) + withheld_notes(len(table) - len(rows))
+    return summarise(db, [source], problems + notes)
+
+
+def _attach_new(db: Database, new: Source, sources: list[Source]) -> list[str]:
+    if not new.matches and (problem := decide_key(db, new, sources)):
         raise CbirError(problem)
     sources.append(new)
     stored.supersede(db, sources, new)
@@ -99,39 +144,13 @@ def _attach_new(db: Database, table: pa.Table, new: Source, sources: list[Source
     return problems
 
 
-def _attach_again(
-    db: Database, table: pa.Table, same: Source, sources: list[Source], key: str | None
-) -> list[str]:
-    """Rows that went with removed images come back only if their images have."""
-    if key and key != same.key:
-        same.key, same.matches = key, None
-        db.rows("DELETE FROM cbir_metadata_links WHERE source = ?", [same.number])
-    kept = db.arrow(f"SELECT cbir_row FROM {same.table}")
-    stored.store(db, same, table)
-    problems = _match(db, sources)
-    with db.lend(kept) as rows:
-        db.rows(
-            f"DELETE FROM {same.table} WHERE cbir_row NOT IN "
-            f"(FROM {rows} UNION SELECT cbir_row FROM cbir_metadata_links WHERE source = {same.number})"
-        )
-    return problems
-
-
 def _match(db: Database, sources: list[Source]) -> list[str]:
     """Rebuild everything that derives from the stored rows, and say which tables still lack a key."""
     # One table may reach the images only through another, whichever of them came first.
     linked: list[Source] = []
     while True:
         problems = [decide_key(db, source, sources) for source in sources if not source.matches]
-        known = all_columns(linked)
-        ready = [
-            source
-            for source in sources
-            if source not in linked
-            and (
-                source.matches == IMAGE or (source.matches == COLUMN and find_column(source.key or "", known))
-            )
-        ]
+        ready = [source for source in sources if source not in linked and reachable(db, source, linked)]
         if not ready:
             break
         for source in ready:
@@ -139,4 +158,5 @@ def _match(db: Database, sources: list[Source]) -> list[str]:
         linked += ready
     stored.save(db, sources)
     rebuild(db, sources)
+    db.remember(MATCHED_SETTING, _images_digest(db))
     return list(filter(None, problems))

@@ -7,26 +7,27 @@ from pathlib import PurePath
 
 from cbirdb.metadata.links import links, name_fits
 from cbirdb.metadata.merge import CASE_SETTING, all_columns, column_type
+from cbirdb.metadata.own import joined_column
 from cbirdb.metadata.sources import COLUMN, IMAGE, Source, as_text
 from cbirdb.metadata.table import find_column
 from cbirdb.sqltext import identifier
 from cbirdb.store.database import Database
 
-ID_NAME = re.compile(r"(?i:patient|lesion|case|subject|slide|study|(\b|_)id\b)|[a-z]I[dD]\b")
+ID_NAME = re.compile(r"(?i:patient|lesion|case|subject|slide|study|(\b|_)id\b|uid\b)|[a-z]I[dD]\b")
 
 
 def decide_key(db: Database, source: Source, sources: list[Source]) -> str | None:
     """Set `source.key` and `source.matches` if the images at hand settle them, or return why they do not."""
     others = [other for other in sources if other is not source and other.matches]
     image_keys = [other.key for other in others if other.key and other.matches == IMAGE]
-    shared = [column for column in all_columns(others) if not find_column(column, image_keys)]
+    shared = [column for column in all_columns(db, others) if not find_column(column, image_keys)]
     candidates = [source.key] if source.key else source.columns
     # Ages and patient numbers fit files such as 42.jpg by chance.
     namers = [
         column
         for column in candidates
         if column_type(db, source.table, column) == "VARCHAR"
-        or (not find_column(column, shared) and (source.key or _is_unique(db, source, column)))
+        or (not find_column(column, shared) and (source.key or is_unique(db, source, column)))
     ]
     counts = _matching_values(db, source, namers)
     best = [column for column in namers if counts.get(column) == max(counts.values(), default=0)]
@@ -39,13 +40,13 @@ def decide_key(db: Database, source: Source, sources: list[Source]) -> str | Non
         source.key, source.matches = best[0], IMAGE
         return None
     for column in candidates:
-        if find_column(column, shared) and (source.key or _identifies(db, source, column)):
+        if find_column(joined_column(column), shared) and (source.key or _identifies(db, source, column)):
             source.key, source.matches = column, COLUMN
             return None
     return None if source.key else _no_match(db, source)
 
 
-def _is_unique(db: Database, source: Source, column: str) -> bool:
+def is_unique(db: Database, source: Source, column: str) -> bool:
     name = identifier(column)
     return bool(
         db.value(f"SELECT count(DISTINCT {name}) = count({name}) AND count({name}) > 0 FROM {source.table}")
@@ -55,7 +56,7 @@ def _is_unique(db: Database, source: Source, column: str) -> bool:
 def _identifies(db: Database, source: Source, column: str) -> bool:
     """Whether the table has one row for each patient, lesion or the like, named in this column."""
     named_so = ID_NAME.search(column) or find_column(column, [db.setting(CASE_SETTING) or ""])
-    return bool(named_so) and _is_unique(db, source, column)
+    return bool(named_so) and is_unique(db, source, column)
 
 
 def _matching_values(db: Database, source: Source, columns: list[str]) -> dict[str, int]:

@@ -2,14 +2,11 @@
 
 from dataclasses import dataclass
 
-from cbirdb.metadata.merge import column_type
 from cbirdb.metadata.sources import Source
 from cbirdb.metadata.table import RENAMED_PREFIX, stored_name
-from cbirdb.sqltext import identifier
 from cbirdb.store.database import Database
 
 EXAMPLES = 3
-NUMBER_OR_DATE = r"-?\d[\d., ]*|\d{1,4}[-/ ](\d\d?|[A-Za-z]{3})[-/ ]\d{1,4}"
 # The values of cbir_metadata_links.clash.
 SEVERAL_IMAGES, SEVERAL_ROWS, COPIES = "several images", "several rows", "copies"
 ADVICE = {
@@ -29,19 +26,24 @@ class MetadataReport:
     image_examples: tuple[str, ...] = ()  # paths
     problems: tuple[str, ...] = ()  # clashes, tables that have no key, and numbers kept as text
     renamed: tuple[str, ...] = ()  # columns, by their names in cbir_metadata
+    totals: str = ""  # of labels and cases, where no table was given
 
     def __str__(self) -> str:
-        if self.matched_images or self.unmatched_images:
+        if self.totals:
+            lines = [self.totals]
+        elif self.matched_images or self.unmatched_images:
             by = f" by {self.key}" if self.key else ""
-            lines = [f"Matched metadata to {_count(self.matched_images, 'image')}{by}."]
+            lines = [f"Matched metadata to {counted(self.matched_images, 'image')}{by}."]
             if self.unmatched_rows:
-                lines.append(f"No image for {_count(self.unmatched_rows, 'row')}{_like(self.row_examples)}.")
+                lines.append(f"No image for {counted(self.unmatched_rows, 'row')}{_like(self.row_examples)}.")
             if self.unmatched_images:
                 lines.append(
-                    f"No row for {_count(self.unmatched_images, 'image')}{_like(self.image_examples)}."
+                    f"No row for {counted(self.unmatched_images, 'image')}{_like(self.image_examples)}."
                 )
         else:
-            lines = [f"Stored {_count(self.unmatched_rows, 'row')} of metadata, to match when images arrive."]
+            lines = [
+                f"Stored {counted(self.unmatched_rows, 'row')} of metadata, to match when images arrive."
+            ]
         lines += [
             f"The column {name.removeprefix(RENAMED_PREFIX)} is kept as {name}." for name in self.renamed
         ]
@@ -74,6 +76,17 @@ def summarise(db: Database, sources: list[Source], problems: list[str]) -> Metad
     )
 
 
+def without_table(db: Database, problems: list[str]) -> MetadataReport:
+    images = db.value("SELECT count(*) FROM cbir_items")
+    [(labelled, labels)] = db.rows("SELECT count(DISTINCT cbir_id), count(DISTINCT label) FROM cbir_labels")
+    [(placed, cases)] = db.rows("SELECT count(*), count(DISTINCT cbir_case) FROM cbir_cases")
+    totals = (
+        f"Of {counted(images, 'image')}, {labelled:,} have a label ({counted(labels, 'label')} in all) "
+        f"and {placed:,} have a case ({counted(cases, 'case')} in all)."
+    )
+    return MetadataReport(None, 0, 0, 0, problems=tuple(problems), totals=totals)
+
+
 def clash(db: Database, source: Source, kind: str) -> str | None:
     """A message that names the first clash of this kind, if there is one."""
     mine = f"FROM cbir_metadata_links WHERE source = {source.number}"
@@ -94,33 +107,14 @@ def clash(db: Database, source: Source, kind: str) -> str | None:
         what = f"{source.key} {keys[0]!r} fits {len(paths):,} images ({_few(paths)})"
     else:
         what = f"rows {_few(rows)} ({source.key} {_few(keys)}) differ, and fit the same image ({_few(paths)})"
-    return f"{source.title} has a clash in {_count(count, 'row')}: {what}.\n  {ADVICE[kind]}"
-
-
-def text_notes(db: Database, source: Source) -> list[str]:
-    """Name the columns that look like numbers or dates, but will compare as text."""
-    notes = []
-    for column in source.columns:
-        if column != source.key and column_type(db, source.table, column) == "VARCHAR":
-            name = identifier(column)
-            odd = db.value(
-                f"SELECT min({name}) FILTER (try_cast({name} AS DOUBLE) IS NULL) FROM {source.table} "
-                f"HAVING avg(regexp_full_match({name}, ?)::INTEGER) > 0.5",
-                [NUMBER_OR_DATE],
-            )
-            if odd:
-                notes.append(
-                    f"The column {column} is kept as text, because of values such as {odd!r}: "
-                    "to compare by size, write numbers as 1234.5 and dates as 2024-12-31."
-                )
-    return notes
+    return f"{source.title} has a clash in {counted(count, 'row')}: {what}.\n  {ADVICE[kind]}"
 
 
 def _was_renamed(column: str) -> bool:
     return column.startswith(RENAMED_PREFIX) and stored_name(column.removeprefix(RENAMED_PREFIX)) == column
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 

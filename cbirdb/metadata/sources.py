@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from cbirdb.metadata.table import title
-from cbirdb.sqltext import identifier, script
+from cbirdb.sqltext import identifier
 from cbirdb.store.database import Database
 
 SETTING = "metadata_sources"
@@ -58,10 +58,9 @@ def describe(db: Database, table: pa.Table, number: int) -> Source:
     return Source(number, title(table), table.column_names, fingerprint)
 
 
-def store(db: Database, source: Source, table: pa.Table) -> None:
-    db.rows(script("metadata_schema"))
-    with db.lend(numbered(table)) as rows:
-        db.rows(f"CREATE OR REPLACE TABLE {source.table} AS FROM {rows}")
+def store(db: Database, source: Source, rows: pa.Table) -> None:
+    with db.lend(rows) as lent:
+        db.rows(f"CREATE OR REPLACE TABLE {source.table} AS FROM {lent}")
 
 
 def supersede(db: Database, sources: list[Source], new: Source) -> None:

@@ -1,6 +1,7 @@
 """Load a clinical table from a file or from memory, and settle its column names."""
 
 import csv
+import json
 import os
 from collections.abc import Iterable
 from functools import reduce
@@ -13,19 +14,25 @@ import pyarrow.compute as pc
 
 from cbirdb.errors import CbirError
 from cbirdb.metadata.csv_file import read_csv
+from cbirdb.metadata.json_file import read_json
+from cbirdb.store.database import Database
 
 TableSource = Any  # a path, a pandas DataFrame or an Arrow table
 RESERVED = ("path", "rank", "distance", "query")
 RENAMED_PREFIX = "metadata_"
-SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+WORKBOOKS = (".xlsx", ".xlsm")
+OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 UNNAMED_INDEX = "__index_level_0__"
-TITLE = b"cbirdb.title"
+TITLE, UNTITLED = b"cbirdb.title", "The metadata"
 
 
-def read_table(source: TableSource) -> pa.Table:
-    """The rows of a CSV or Parquet file, a DataFrame or an Arrow table. It accepts its own result."""
-    if isinstance(source, str | os.PathLike):
-        table, name = _read_file(Path(source)), Path(source).name
+def read_table(source: TableSource, worksheet: str | None = None) -> pa.Table:
+    """The rows of a file, a DataFrame or an Arrow table. It accepts its own result."""
+    is_file = isinstance(source, str | os.PathLike)
+    if worksheet is not None and not (is_file and Path(source).suffix.lower() in WORKBOOKS):
+        raise CbirError("--worksheet chooses a sheet of an .xlsx file: give such a file, or leave it out.")
+    if is_file:
+        table, name = _read_file(Path(source), worksheet), Path(source).name
     else:
         table = _from_memory(source)
         name = title(table)
@@ -37,14 +44,25 @@ def read_table(source: TableSource) -> pa.Table:
     return table.replace_schema_metadata({TITLE: name.encode(errors="replace")})
 
 
+def copy_table(db: Database, name: str) -> pa.Table:
+    """The rows that a table or view of the database has now."""
+    try:
+        rows = db.arrow("FROM query_table(?)", [name])
+    except (duckdb.CatalogException, duckdb.ParserException, duckdb.BinderException) as error:
+        raise CbirError(
+            f"the database has no table {name!r} for --table: `cbirdb sql DB 'SHOW TABLES'` lists them."
+        ) from error
+    return rows.replace_schema_metadata({TITLE: name})
+
+
 def title(table: pa.Table) -> str:
     """What messages call the table."""
-    return str((table.schema.metadata or {}).get(TITLE, b"The metadata").decode())
+    return str((table.schema.metadata or {}).get(TITLE, b"").decode()) or UNTITLED
 
 
 def stored_name(column: str) -> str:
     """A column's name in `cbir_metadata`, where it must not hide one of a search's own."""
-    name = column.strip()
+    name = " ".join(column.split())
     return RENAMED_PREFIX + name if name.lower() in RESERVED or name.lower().startswith("cbir_") else name
 
 
@@ -53,24 +71,31 @@ def find_column(wanted: str, columns: Iterable[str]) -> str | None:
     return next((column for column in columns if column.lower() == stored_name(wanted).lower()), None)
 
 
-def _read_file(path: Path) -> pa.Table:
+def _read_file(path: Path, worksheet: str | None) -> pa.Table:
     if not path.is_file():
-        raise CbirError(f"There is no file {path}: give the path of a CSV or Parquet file.")
-    if path.suffix.lower() in SPREADSHEETS:
-        raise CbirError(f"{path.name} is a spreadsheet: save the sheet as 'CSV UTF-8' and give that file.")
+        raise CbirError(f"There is no file {path}: give the path of a CSV, xlsx, Parquet or JSON file.")
+    suffix = path.suffix.lower()
+    if suffix in OTHER_SPREADSHEETS:
+        raise CbirError(f"{path.name} is a spreadsheet of another kind: save it as .xlsx and give that file.")
     try:
-        if path.suffix.lower() in (".parquet", ".pq"):
+        if suffix in WORKBOOKS:
+            from cbirdb.metadata.xlsx_file import read_xlsx
+
+            return read_xlsx(path, worksheet)
+        if suffix in (".json", ".jsonl", ".ndjson"):
+            return read_json(path)
+        if suffix in (".parquet", ".pq"):
             import pyarrow.parquet
 
             return pyarrow.parquet.ParquetFile(path).read()
         return read_csv(path)
-    except (OSError, UnicodeDecodeError, csv.Error, duckdb.Error, pa.ArrowException) as error:
+    except (OSError, UnicodeError, json.JSONDecodeError, csv.Error, duckdb.Error, pa.ArrowException) as error:
         raise CbirError(f"{path.name} cannot be read: {_cause(error)}") from error
 
 
 def _cause(error: Exception) -> str:
     if isinstance(error, UnicodeDecodeError) or "Invalid unicode" in str(error):
-        return "it is not UTF-8 text. Save it as 'CSV UTF-8'."
+        return "it is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, 'CSV UTF-8' or .xlsx)."
     if "invalid state" in str(error):
         return "it has mixed line endings or a stray quote. Open it in a spreadsheet and save it again."
     # DuckDB goes on to suggest options that a user of cbirdb cannot set.
