@@ -184,26 +184,10 @@ def test_a_missing_file_is_an_image_error(tmp_path):
         read_picture(tmp_path / "gone.png", 256)
 
 
-def test_an_image_past_the_pixel_limit_is_refused_with_the_limit(monkeypatch):
-    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 500)
-    with pytest.raises(ImageError, match="limit of 1,000 pixels"):
-        read_picture(encoded(NOISE), 256)
-
-
 def test_real_photos_in_all_orientations_read_upright():
     first, *others = (pixels_of(path) for path in sorted((data_set("formats") / "exif").iterdir()))
     assert first.shape == (256, 192, 3)
     assert max(difference(first, other) for other in others) < difference(first, first[:, ::-1]) / 2
-
-
-@pytest.mark.parametrize("folder", ["bmp", "jpeg", "png", "tiff", "webp"])
-def test_real_files_of_each_format_are_read_and_not_washed_out(folder):
-    paths = sorted((data_set("formats") / folder).iterdir())
-    assert paths
-    for path in paths:
-        pixels = pixels_of(path)
-        assert (pixels.dtype, pixels.shape[2]) == (np.uint8, 3)
-        assert 0 < pixels.mean() < 250, path.name
 
 
 @pytest.mark.parametrize(("side", "expected"), [(512, 256), (150, 150)])

@@ -1,18 +1,26 @@
-"""Opening pictures and masks, with a plain cause for each way in which that fails."""
+"""A plain cause for each way in which reading a picture or a mask fails."""
 
-import io
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from PIL import Image, ImageFile, UnidentifiedImageError
+from PIL import Image
 
 from cbirdb.arrays import Array
 from cbirdb.errors import ImageError
 
-# Pillow knows many more, and hands some of them to outside programs.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP")
-DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
+# On damaged bytes, the decoders raise all of these.
+DECODER_ERRORS = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    TypeError,
+    RuntimeError,
+    LookupError,
+    ArithmeticError,
+    struct.error,
+)
 
 
 @contextmanager
@@ -20,21 +28,17 @@ def image_errors() -> Iterator[None]:
     """Raise what goes wrong in reading and decoding as an ImageError."""
     try:
         yield
-    except UnidentifiedImageError as error:
-        raise ImageError(f"the file is not an image in a known format ({', '.join(_FORMATS)})") from error
     except Image.DecompressionBombError as error:
         limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
-        raise ImageError(f"the image is past the limit of {limit:,} pixels; reduce or tile it") from error
+        raise ImageError(
+            f"the image is past the limit of {limit:,} pixels for its kind; save it as PNG, or reduce it"
+        ) from error
+    except MemoryError as error:
+        raise ImageError("the image does not fit in memory; reduce or tile it") from error
     except DECODER_ERRORS as error:
         if isinstance(error, OSError) and error.strerror:
             raise ImageError(f"the file cannot be read: {error.strerror.lower()}") from error
-        raise ImageError(f"the image is damaged: {error}") from error
-
-
-def open_image(content: bytes) -> ImageFile.ImageFile:
-    if not content:
-        raise ImageError("the file is empty")
-    return Image.open(io.BytesIO(content), formats=_FORMATS)
+        raise ImageError(f"the image is damaged: {' '.join(str(error).split())}") from error
 
 
 def checked_array(array: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The most that one file may hold. Each limit lies above real use, and is checked before the work it guards."""
+"""The most that one file may hold. Each limit lies above real use, and is checked before decoding."""
 
 from cbirdb.errors import ImageError
 
@@ -10,7 +10,7 @@ MAX_FILE_SIZE = 4_000_000_000  # bytes; a whole slide is never read at once, and
 def check_pixels(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise ImageError(
-            f"the image of {width:,} x {height:,} is past the limit of {MAX_PIXELS:,} pixels; reduce or tile it"
+            f"at {width:,} x {height:,} it is past the limit of {MAX_PIXELS:,} pixels; reduce or tile it"
         )
 
 

@@ -12,8 +12,10 @@ from PIL import ExifTags, Image
 from cbirdb.arrays import Array, Mask
 from cbirdb.errors import CbirError, ImageError
 from cbirdb.picture import Picture
-from cbirdb.read.decoding import checked_array, image_errors, open_image
-from cbirdb.read.orientation import load_orientation, to_stored, to_upright, turned_size
+from cbirdb.read.common import loaded_frame
+from cbirdb.read.decoding import checked_array, image_errors
+from cbirdb.read.frames import file_content, open_frames
+from cbirdb.read.orientation import to_stored, to_upright, turned_size
 from cbirdb.read.walk import files_under, folded_stem, image_names, masked_stem
 
 _ASPECT_TOLERANCE = 0.02
@@ -28,14 +30,14 @@ def read_mask(source: Path | bytes | Array | Image.Image, picture: Picture) -> M
     """
     try:
         with image_errors():
-            marked, stated, pending = _read(source)
+            marked, stated = _read(source)
     except ImageError as error:
         name = f" {source}" if isinstance(source, Path) else ""
         raise ImageError(f"the mask{name} cannot be used: {error}") from error
     if not marked.any():
         raise ImageError("the mask is empty; mark the lesion in white, or give no mask")
     image = Image.fromarray(marked.view(np.uint8) * np.uint8(255))
-    for orientation in (pending, picture.orientation) if stated else (picture.orientation, 1):
+    for orientation in (stated, picture.orientation) if stated else (picture.orientation, 1):
         if _same_shape(turned_size(image.size, orientation), picture.full_size):
             return _fitted(to_upright(image, orientation), picture)
     raise ImageError(
@@ -44,19 +46,20 @@ def read_mask(source: Path | bytes | Array | Image.Image, picture: Picture) -> M
     )
 
 
-def _read(source: Path | bytes | Array | Image.Image) -> tuple[Mask, int | None, int]:
+def _read(source: Path | bytes | Array | Image.Image) -> tuple[Mask, int | None]:
     if isinstance(source, np.ndarray):
-        return _marked(checked_array(source)), None, 1
-    if not isinstance(source, Image.Image):
-        source = open_image(source if isinstance(source, bytes) else source.read_bytes())
-    stated, pending = load_orientation(source)
+        return _marked(checked_array(source)), None
+    frame = (
+        loaded_frame(source) if isinstance(source, Image.Image) else open_frames(file_content(source))[0]()
+    )
+    source = frame.image
     if source.has_transparency_data:
         source = source.convert("RGBA")
     elif source.mode == "1":
         source = source.convert("L")
     elif source.mode != "L" and not source.mode.startswith(("I", "F")):
         source = source.convert("RGB")
-    return _marked(np.asarray(source)), stated, pending
+    return _marked(np.asarray(source)), frame.orientation
 
 
 def _marked(samples: Array) -> Mask:
@@ -111,8 +114,7 @@ def encode_mask(mask: Mask) -> bytes:
 
 
 def decode_mask(content: bytes) -> Mask:
-    with open_image(content) as image:
-        return np.asarray(image.convert("L")) > 0
+    return np.asarray(open_frames(content)[0]().image.convert("L")) > 0
 
 
 def mask_file(mask: Mask, picture: Picture) -> bytes:

@@ -2,7 +2,6 @@
 
 from PIL import ExifTags, Image
 
-from cbirdb.errors import ImageError
 from cbirdb.read.decoding import DECODER_ERRORS
 
 _UPRIGHT = {
@@ -16,23 +15,15 @@ _UPRIGHT = {
 }
 
 
-def load_orientation(image: Image.Image) -> tuple[int | None, int]:
-    """Load the pixels. Gives the orientation that the file states, if any, and the one left to undo."""
-    if 0 in image.size:
-        raise ImageError("the image has no pixels")
-    # Loading a TIFF turns it upright and drops the tag.
-    undone = _tag(image) if image.format == "TIFF" else None
-    image.load()
-    pending = _tag(image)
-    return undone or pending, pending or 1
-
-
-def _tag(image: Image.Image) -> int | None:
+def stated_orientation(image: Image.Image) -> int | None:
     try:
-        tag = image.getexif().get(ExifTags.Base.Orientation)
-        return int(tag) if tag is not None and tag in range(1, 9) else None
+        return valid_orientation(image.getexif().get(ExifTags.Base.Orientation))
     except DECODER_ERRORS:  # damaged EXIF is no reason to lose the pixels
         return None
+
+
+def valid_orientation(tag: object) -> int | None:
+    return int(tag) if isinstance(tag, int) and 1 <= tag <= 8 else None
 
 
 def to_upright(image: Image.Image, orientation: int) -> Image.Image:

@@ -14,8 +14,11 @@ def split_alpha(image: Image.Image) -> tuple[Image.Image, Image.Image | None]:
     if image.mode.startswith(("I", "F")):
         return Image.fromarray(eight_bit(np.asarray(image))), None
     if image.has_transparency_data:
-        image = image.convert("LA" if image.mode in ("1", "L", "LA", "La") else "RGBA")
+        if image.mode not in ("LA", "RGBA"):
+            image = image.convert("LA" if image.mode in ("1", "L", "La") else "RGBA")
         alpha = image.getchannel("A")
+        if alpha.getextrema() == (255, 255):
+            return image.convert(image.mode.removesuffix("A")), None
         # What lies under a transparent pixel is arbitrary, and would leak into its neighbours' texture.
         colors = Image.new(image.mode.removesuffix("A"), image.size, "white")
         colors.paste(image, mask=alpha)

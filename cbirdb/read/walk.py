@@ -1,14 +1,20 @@
 """Finding the image files under the paths that the user names."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cbirdb.errors import CbirError
+from cbirdb.read.dicom import HEAD_SIZE, is_dicom
 
-EXTENSIONS = (".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+EXTENSIONS = (
+    *(".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".jfif", ".jpe", ".jpeg", ".jpg", ".png"),
+    *(".tif", ".tiff", ".webp", ".dcm", ".dicom", ".ima"),
+)
 SLIDE_EXTENSIONS = (".bif", ".mrxs", ".ndpi", ".scn", ".svs", ".vms")
 MASK_SUFFIXES = ("_segmentation", "_mask")
+_VMS_PART = re.compile(r"(.*?)(?:\([\d,-]+\)|_macro|_map\d*)?\.jpg", re.IGNORECASE)
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"}
 
 
@@ -25,13 +31,14 @@ def image_files(paths: Sequence[Path], exclude: Path | None = None) -> Iterator[
 
 
 def folded_stem(name: str) -> str:
-    return name.rpartition(".")[0].casefold() or name.casefold()
+    stem, _, extension = name.casefold().rpartition(".")
+    return stem if stem and not extension.isdigit() else name.casefold()  # a UID has no extension
 
 
 def masked_stem(name: str) -> str | None:
     """The folded stem of the image that a file of this name would be the mask of."""
     stem = folded_stem(name)
-    return next((stem.removesuffix(end) for end in MASK_SUFFIXES if stem.endswith(end)), None)
+    return stem.rpartition("_")[0] if stem.endswith(MASK_SUFFIXES) else None
 
 
 def image_names(folder: Path) -> list[str]:
@@ -80,9 +87,9 @@ def _images_under(folder: Path, entered: set[Path], with_masks: bool = False) ->
     if real in entered:  # a link back up, or a second way to the same folder
         return
     entered.add(real)
-    entries = _entries(folder)
-    images = {entry.name for entry in entries if entry.name.lower().endswith(EXTENSIONS)}
-    stems = set() if with_masks else set(map(folded_stem, images))
+    entries = _without_slide_parts(_entries(folder))
+    images = {entry.name for entry in entries if _is_image(entry)}
+    masks = set() if with_masks else _masks_among(images)
     for entry in entries:
         try:
             is_folder, is_file = entry.is_dir(), entry.is_file()
@@ -90,5 +97,41 @@ def _images_under(folder: Path, entered: set[Path], with_masks: bool = False) ->
             continue
         if is_folder:
             yield from _images_under(folder / entry.name, entered, with_masks)
-        elif is_file and entry.name in images and masked_stem(entry.name) not in stems:
+        elif is_file and entry.name in images and entry.name not in masks:
             yield folder / entry.name
+
+
+def _masks_among(names: set[str]) -> set[str]:
+    masked = {name: stem for name in names if (stem := masked_stem(name))}
+    stems = set(map(folded_stem, names)) if masked else set()
+    return {name for name, stem in masked.items() if stem in stems}
+
+
+def _is_image(entry: os.DirEntry[str]) -> bool:
+    name = entry.name.lower()
+    if name.endswith(EXTENSIONS) or name.endswith(SLIDE_EXTENSIONS):
+        return True
+    # Scanners name DICOM files IM0001, IMG.001 or by their UID, so only the content tells.
+    if name == "dicomdir" or ("." in name and not name.rpartition(".")[2].isdigit()):
+        return False
+    try:
+        if not entry.is_file():
+            return False
+        with Path(entry.path).open("rb", buffering=0) as file:
+            return is_dicom(file.read(HEAD_SIZE))
+    except OSError:  # it may be one, and reading it will record the cause
+        return True
+
+
+def _without_slide_parts(entries: list[os.DirEntry[str]]) -> list[os.DirEntry[str]]:
+    """An .mrxs keeps its pixels in a folder of its name, and a .vms in JPEG files beside it."""
+    slides = [entry.name for entry in entries if entry.name.lower().endswith((".mrxs", ".vms"))]
+    if not slides:
+        return entries
+    folders = {name[:-5] for name in slides if name.lower().endswith(".mrxs")}
+    stems = {name[:-4] for name in slides if name.lower().endswith(".vms")}
+    return [
+        entry
+        for entry in entries
+        if entry.name not in folders and not ((part := _VMS_PART.fullmatch(entry.name)) and part[1] in stems)
+    ]
