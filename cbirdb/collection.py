@@ -10,14 +10,16 @@ import numpy as np
 import pyarrow as pa
 
 from cbirdb.advice import retraining_advice
+from cbirdb.annotating import annotate, annotation_files
 from cbirdb.errors import CbirError, plain_errors
 from cbirdb.extension import extension_of
 from cbirdb.indexing import update_index
 from cbirdb.ingest import IngestReport, ingest_files, list_files
 from cbirdb.metadata.attach import MetadataReport, TableSource, attach, check_columns, read_table, relink
 from cbirdb.metric import Metric, Term, Weights
-from cbirdb.presets import set_up
+from cbirdb.presets import set_tiling, set_up
 from cbirdb.progress import Progress, silent
+from cbirdb.read.dicom import check_tags
 from cbirdb.removal import RemovalReport, finish_removal, remove_images
 from cbirdb.results import Results
 from cbirdb.search.query import Query, Source, as_ids, pack
@@ -77,42 +79,68 @@ class Collection:
         key: str | None = None,
         label: str | None = None,
         case: str | None = None,
+        worksheet: str | None = None,
+        label_folders: bool = False,
+        mpp: float | None = None,
+        tile_size: int | None = None,
+        assume_mpp: float | None = None,
+        annotations: PathLike | None = None,
+        dicom_tags: str | Sequence[str] = (),
+        restore: bool = False,
         progress: Progress = silent,
     ) -> IngestReport:
         """Add the images in these files and folders, and skip those already there.
 
         Every image gets what it lacks of the preset, the `features` and the `encoder`, a hub name or a folder.
+        Slides are cut into tiles of `tile_size` pixels at `mpp` microns per pixel.
         """
-        if metadata is None and (key or label or case):
-            raise CbirError("--key, --label and --case name columns of a table: give it with --metadata.")
         folder = None if masks is None else Path(masks).expanduser().resolve()
         named = [paths] if isinstance(paths, str | os.PathLike) else paths
+        tags = [dicom_tags] if isinstance(dicom_tags, str) else list(dicom_tags)
+        check_tags(tags)
+        regions = None if annotations is None else annotation_files(Path(annotations))
         listed = list_files(list(map(Path, named)), folder)
-        table = None if metadata is None else read_table(metadata)
+        table = None if metadata is None else read_table(metadata, worksheet)
         with self._changing(progress) as db:
-            if table is not None:
-                check_columns(db, table, key=key, label=label, case=case)
-            if not listed and (folder or not db.setting("preset")):
+            check_columns(db, table, key=key, label=label, case=case, label_folders=label_folders)
+            if not listed and (folder or restore or not (regions or db.setting("preset"))):
                 raise CbirError("there are no images to work on: name their files or folders.")
+            set_tiling(db, mpp, tile_size, assume_mpp)
             extra = [features] if isinstance(features, str) else features
             set_up(db, preset or ("skin" if folder else None), extra, os.fspath(encoder) if encoder else None)
-            report = ingest_files(db, listed, folder, progress)
+            report = ingest_files(db, listed, folder, progress, tags, restore)
+            if regions:
+                report.annotations = annotate(db, regions, progress)
             report.metadata = relink(db)
-            if table is not None:
-                report.metadata = attach(db, table, key=key, label=label, case=case)
+            if table is not None or label or case or label_folders:
+                report.metadata = attach(
+                    db, table, key=key, label=label, case=case, label_folders=label_folders
+                )
         return report
 
     def add_metadata(
         self,
-        source: TableSource,
+        source: TableSource | None = None,
         *,
+        table: str | None = None,
+        worksheet: str | None = None,
         key: str | None = None,
         label: str | None = None,
         case: str | None = None,
+        label_folders: bool = False,
     ) -> MetadataReport:
-        """Attach a clinical table. `label` names its diagnosis column, `case` its patient or lesion."""
+        """Attach a clinical table, or the database's own `table`. `label` and `case` name its columns."""
         with self._changing() as db:
-            return attach(db, source, key=key, label=label, case=case)
+            return attach(
+                db,
+                source,
+                table=table,
+                worksheet=worksheet,
+                key=key,
+                label=label,
+                case=case,
+                label_folders=label_folders,
+            )
 
     def add_vectors(
         self,

@@ -1,6 +1,8 @@
 """The `cbirdb` program: its list of commands, and how it ends."""
 
+import errno
 import io
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -10,15 +12,40 @@ import typer
 
 from cbirdb.errors import CbirError, explain
 
-from . import audit, demo, duplicates, evaluate, info, ingest, metric, remove, search, segment, sql, train, vectors
+from . import (
+    audit,
+    check,
+    demo,
+    duplicates,
+    evaluate,
+    info,
+    ingest,
+    metadata,
+    metric,
+    remove,
+    search,
+    segment,
+    sql,
+    train,
+    vectors,
+)
 from .messages import say
+from .stopping import promptly
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+_RESUME = "Stopped. What was saved is kept: run the same command to go on."
+_WAY_ON = dict.fromkeys(("ingest", "vectors", "demo", "remove", "check"), _RESUME) | {
+    "train": "Stopped. A training is saved whole or not at all: run the same command to train again.",
+    "metadata": "Stopped. A table is attached whole or not at all: run the same command to attach it.",
+    "evaluate": "Stopped. Nothing has changed: run the same command to start again.",
+}
+_FULL = "|".join(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
 
 for command in (
     demo.demo,
     ingest.ingest,
-    ingest.metadata,
+    metadata.metadata,
     vectors.vectors,
     search.search,
     sql.sql,
@@ -30,6 +57,7 @@ for command in (
     segment.segment,
     info.info,
     remove.remove,
+    check.check,
 ):
     app.command()(command)
 
@@ -41,9 +69,9 @@ def program(
 ) -> None:
     """Find similar medical images in DuckDB. Start with `cbirdb demo`."""
     if version:
-        from importlib import metadata
+        import importlib.metadata
 
-        print("cbirdb", metadata.version("cbirdb"), flush=True)
+        print("cbirdb", importlib.metadata.version("cbirdb"), flush=True)
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help(), flush=True)
@@ -56,6 +84,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # SQL that opens with a comment is no option.
     given = sys.argv[1:] if arguments is None else arguments
     words = [f" {word}" if re.match(r"--[^=]*\s", word) else word for word in given]
+    if words[:1] == ["sql"]:  # there, Ctrl-C stops a statement
+        return _run(words)
+    return promptly(lambda: _run(words), _WAY_ON.get(words[0] if words else "", "Stopped."))
+
+
+def _run(words: list[str]) -> int:
     try:
         return int(app(words, prog_name="cbirdb", standalone_mode=False) or 0)
     except typer.TyperException as error:
@@ -73,6 +107,8 @@ def _sentence(error: Exception) -> str | None:
     """What went wrong, if the user can put it right."""
     import duckdb
 
+    if isinstance(error, CbirError | duckdb.Error | OSError) and re.search(_FULL, str(error)):
+        return "the disk is full, and the command did not finish: free some space, then run it again."
     if isinstance(error, CbirError | duckdb.Error):
         return explain(error)
     if isinstance(error, OSError):

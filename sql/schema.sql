@@ -62,7 +62,8 @@ CREATE VIEW cbir_tiles AS
 SELECT cbir_id, path AS slide, tile_x AS x, tile_y AS y, tile_width AS width, tile_height AS height
 FROM cbir_items WHERE tile_x IS NOT NULL;
 
--- Replaced by a wider view once there is metadata.
+-- Both are replaced by wider ones once there is metadata.
+CREATE TABLE cbir_metadata_merged (cbir_id BIGINT);
 CREATE VIEW cbir_metadata AS SELECT cbir_id FROM cbir_items;
 
 -- A feature's vectors are in cbir_feature_<name>.

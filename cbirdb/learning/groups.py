@@ -31,7 +31,14 @@ def parse_groups(text_or_path: str | Path) -> Groups:
 
 def check_groups(groups: Groups, classes: Sequence[str]) -> Groups:
     """The tree in its plainest form, if it names only these classes, and none twice."""
-    groups, seen = _tidy(groups), set()
+    spelled = {"".join(name.lower().split()): name for name in classes}
+
+    def respell(part: Any) -> Any:
+        if isinstance(part, str):
+            return spelled.get("".join(part.lower().split()), part)
+        return list(map(respell, part))
+
+    groups, seen = respell(_tidy(groups)), set()
     for name in members(groups):
         if name not in classes:
             raise CbirError(f"the groups name '{name}', which is no label: use {', '.join(classes)}.")
