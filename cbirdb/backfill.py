@@ -1,6 +1,7 @@
 """Describing stored images again: those that lack a feature, and those that have a new mask."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from cbirdb.arrays import Ids
 from cbirdb.describing import Describer, Description
 from cbirdb.errors import ImageError
 from cbirdb.progress import Progress, counted
+from cbirdb.read.contents import stored_slide
 from cbirdb.saving import BATCH_IMAGES, in_batches, save_descriptions
 from cbirdb.store import files, images, vectors
 from cbirdb.store.database import Database
@@ -44,17 +46,19 @@ def backfill(
         except ImageError as error:
             return job, f"it cannot be described again: {error}"
 
-    outcomes = describer.completed(
-        streamed(run, _jobs(db, describer, ids, new_masks)),
-        lambda outcome: outcome[1] if isinstance(outcome[1], Description) else None,
-    )
-    for batch in in_batches(counted(outcomes, progress, "updating", len(ids))):
-        done = {job.image: outcome for job, outcome in batch if isinstance(outcome, Description)}
-        failed = {job.item.path: outcome for job, outcome in batch if isinstance(outcome, str)}
-        with db.write():
-            _replace(db, done)
-            files.record_errors(db, failed, cleared=[job.item.path for job, _ in batch])
-        updated, causes = updated + len(done), causes | failed
+    with closing(streamed(run, _jobs(db, describer, ids, new_masks))) as begun:
+        outcomes = describer.completed(
+            begun, lambda outcome: outcome[1] if isinstance(outcome[1], Description) else None
+        )
+        for batch in in_batches(counted(outcomes, progress, "updating", len(ids))):
+            done = {job.image: outcome for job, outcome in batch if isinstance(outcome, Description)}
+            failed = {job.item.path: outcome for job, outcome in batch if isinstance(outcome, str)}
+            updated, causes = updated + len(done), causes | failed
+            with db.transaction():
+                if done:
+                    with db.write():
+                        _replace(db, done)
+                files.record_errors(db, failed, cleared={job.item.path for job, _ in batch} - causes.keys())
     return updated, causes
 
 
@@ -66,6 +70,9 @@ def _jobs(db: Database, describer: Describer, ids: Ids, new_masks: Mapping[int, 
         some = ids[rows].tolist()
         stored = read_masks(db, some)
         for row, image, item in zip(rows, some, images.read_items(db, some), strict=True):
+            if item.tile:  # hashed here, because an interruption would have to wait for a thread
+                with suppress(ImageError):
+                    stored_slide(Path(item.path), item.content_hash)
             mask = new_masks.get(image) or stored.get(image)
             outlined_anew = describer.has_lesions and not isinstance(mask, StoredMask)
             wanted = lacking[row] | np.logical_and(regional, outlined_anew)

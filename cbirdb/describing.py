@@ -1,6 +1,5 @@
 """From a picture to what is stored of it. Plain data, so that any thread or machine can do the work."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +12,7 @@ from cbirdb.errors import CbirError, ImageError
 from cbirdb.features.catalog import describe, matching_feature
 from cbirdb.features.feature import Feature
 from cbirdb.picture import Picture
+from cbirdb.read.contents import read_file, stored_content, stored_slide
 from cbirdb.read.masks import decode_mask, encode_mask, read_mask
 from cbirdb.read.photos import read_picture
 from cbirdb.read.scale import WORKING_SIDE
@@ -37,15 +37,6 @@ class Description:
     mask: StoredMask | None
     # What each encoder has yet to see. Encoders take whole batches, so their vectors are added later.
     prepared: dict[Source, Array] = field(default_factory=dict)
-
-
-def read_file(path: Path) -> tuple[bytes, str]:
-    """A file's content, and its hash."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise ImageError(f"{path} cannot be read: {error.strerror}") from error
-    return content, hashlib.sha256(content).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -81,10 +72,12 @@ class Describer:
         """A stored image's picture, from its file."""
         if item.content_hash.startswith(FILELESS):
             raise ImageError(f"the tiles of {item.path} were imported as vectors, and have no pixels")
-        content, content_hash = read_file(Path(item.path))
-        if content_hash != item.content_hash:
-            raise ImageError(f"{item.path} has changed since it was ingested")
-        return read_picture(content, self.side)
+        path = Path(item.path)
+        if item.tile:
+            return stored_slide(path, item.content_hash).read(item.tile, self.tiling, self.side)
+        return read_picture(
+            stored_content(path, item.content_hash, keep=item.frame > 0), self.side, item.frame
+        )
 
     def outlined(self, picture: Picture, mask: Mask | None = None) -> tuple[Picture, bool]:
         """With its regions, where the collection has any, and whether they are doubtful."""

@@ -1,7 +1,7 @@
 """Giving a collection its features: a preset's, others of the catalog, and an encoder's."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from cbirdb.encoders.encoder import load_encoder
@@ -10,6 +10,7 @@ from cbirdb.errors import CbirError
 from cbirdb.features.catalog import FEATURES, HISTOGRAMS, PRESETS, matching_feature
 from cbirdb.metric import Metric, Term
 from cbirdb.read.scale import WORKING_SIDE
+from cbirdb.read.tiling import Tiling
 from cbirdb.sqltext import script
 from cbirdb.store import vectors
 from cbirdb.store.database import Database
@@ -45,6 +46,22 @@ def set_up(
                 _create(db, feature)
         if UNTRAINED not in Metrics(db):
             save_metric(db, UNTRAINED, Metric(tuple(Term(name, "jensen_shannon") for name in HISTOGRAMS)))
+
+
+def set_tiling(db: Database, mpp: float | None, tile_size: int | None, assumed_mpp: float | None) -> None:
+    """What is not given stays as it was. Tiles compare only at one scale, so the first slide fixes that."""
+    stored = db.setting("tiling", {})
+    given = {"mpp": mpp, "tile_size": tile_size, "assumed_mpp": assumed_mpp}
+    old = Tiling(**stored)
+    new = Tiling(**stored | {name: value for name, value in given.items() if value is not None})
+    if (new.mpp, new.tile_size) != (old.mpp, old.tile_size) and db.value("SELECT count(*) FROM cbir_slides"):
+        raise CbirError(
+            f"the slides of this collection are cut with --mpp {old.mpp:g} --tile-size {old.tile_size}: "
+            "leave these options out, or ingest into a new database."
+        )
+    if asdict(new) != stored:
+        with db.write():
+            db.remember("tiling", asdict(new))
 
 
 def check_free(db: Database, name: str, way_out: str) -> None:

@@ -149,7 +149,7 @@ def test_a_feature_that_the_stored_images_lack_is_filled_in(empty, photos):
     first = "SELECT vector FROM cbir_feature_gaussian WHERE cbir_id = 1"
     before = empty.con.execute(first).fetchall()
     empty.con.execute("DROP TABLE cbir_feature_gaussian; DELETE FROM cbir_features WHERE name = 'gaussian'")
-    assert empty.ingest(photos).updated == 1
+    assert empty.ingest(photos, preset="tissue").updated == 1
     assert empty.con.execute(first).fetchall() == before
 
 

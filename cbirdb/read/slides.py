@@ -17,10 +17,10 @@ from cbirdb.read.decoding import DECODER_ERRORS
 from cbirdb.read.photos import read_picture
 from cbirdb.read.scale import WORKING_SIDE, reduced_size
 from cbirdb.read.tiling import COARSEST_MPP, FINEST_MPP, LEAST_TISSUE, Rect, Tiling, is_tissue
+from cbirdb.read.walk import SLIDE_EXTENSIONS
 
 __all__ = ["SLIDE_EXTENSIONS", "Rect", "Slide", "Tiling", "is_slide"]
 
-SLIDE_EXTENSIONS = (".bif", ".mrxs", ".ndpi", ".scn", ".svs", ".svslide")
 LARGEST_FLAT_PHOTO = 8192**2  # pixels. A larger tiled TIFF is a slide even without a pyramid.
 BLOCK = 2048  # the side of the most that is read at once, in pixels of a level
 SAMPLES = 16  # along a tile's side, when looking for tissue

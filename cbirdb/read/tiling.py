@@ -54,5 +54,5 @@ def is_tissue(pixels: Pixels) -> Mask:
     """Stained or dark. Glass is pale and grey, and some scanners fill what they skip with black."""
     red, green, blue = np.moveaxis(pixels, 2, 0)
     most, least = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
-    tissue: Mask = ((most - least >= 15) | (most < 170)) & (most > 25)
+    tissue: Mask = ((most - least >= 12) | (most < 170)) & (most > 25)
     return tissue

@@ -19,10 +19,11 @@ def fileless_ids(db: Database) -> Ids:
 
 
 def slides_as_cases(db: Database) -> None:
-    """Give each tile that has no case its slide, so that its neighbours on the glass are no results."""
+    """Give each tile or frame that has no case its file, so that its own neighbours are no results."""
     db.rows(
         "INSERT INTO cbir_cases SELECT cbir_id, path FROM cbir_items ANTI JOIN cbir_cases USING (cbir_id) "
-        "WHERE tile_x IS NOT NULL ORDER BY cbir_id"
+        "WHERE tile_x IS NOT NULL OR content_hash IN (SELECT content_hash FROM cbir_items WHERE frame > 0) "
+        "ORDER BY cbir_id"
     )
 
 

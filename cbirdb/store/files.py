@@ -1,12 +1,15 @@
 """The files that ingest has seen: where each content was found, and what could not be read."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import os
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from cbirdb.store.database import Database
+
+UNFINISHED = -1  # recorded as the time of a file that has tiles or frames still to come
+_AMONG_PATHS = "path IN (SELECT unnest(?::VARCHAR[]))"
 
 
 class File(NamedTuple):
@@ -19,17 +22,37 @@ def _as_table(files: Sequence[File]) -> pa.Table:
     return pa.table(dict(zip(File._fields, zip(*files, strict=True), strict=True)))
 
 
-def unseen(db: Database, files: Sequence[File]) -> list[File]:
-    """Those that are new, or whose size or time has changed."""
+def unseen(db: Database, files: Sequence[File], restore: bool = False) -> list[File]:
+    """Those that are new, or whose size or time has changed. To `restore`, also those that lost images."""
     if not files:
         return []
     with db.lend(_as_table(files).append_column("place", pa.arange(0, len(files)))) as listed:
-        new = db.arrow(f"SELECT place FROM {listed} ANTI JOIN cbir_paths USING (path, size, modified_ns)")
+        seen = "(FROM cbir_paths ANTI JOIN cbir_removed USING (content_hash))" if restore else "cbir_paths"
+        new = db.arrow(f"SELECT place FROM {listed} ANTI JOIN {seen} USING (path, size, modified_ns)")
     return [files[place] for place in sorted(new["place"].to_pylist())]
 
 
 def known_contents(db: Database) -> set[str]:
-    return set(db.arrow("SELECT DISTINCT content_hash FROM cbir_paths")["content_hash"].to_pylist())
+    """The hashes of the files that were read to their end."""
+    return _hashes(db, f"cbir_paths WHERE modified_ns <> {UNFINISHED}")
+
+
+def removed_contents(db: Database) -> tuple[set[str], set[str]]:
+    """The hashes of the files that lost all their images to `remove`, and of those that lost only some."""
+    thinned = _hashes(db, "cbir_removed SEMI JOIN cbir_items USING (content_hash)")
+    return _hashes(db, "cbir_removed") - thinned, thinned
+
+
+def _hashes(db: Database, rows: str) -> set[str]:
+    return set(db.arrow(f"SELECT DISTINCT content_hash FROM {rows}")["content_hash"].to_pylist())
+
+
+def unremove(db: Database, hashes: Collection[str]) -> None:
+    """These files are getting images back. Until they have them all, none of their paths counts as read."""
+    if back := list(_hashes(db, "cbir_removed").intersection(hashes)):
+        among = "content_hash IN (SELECT unnest(?::VARCHAR[]))"
+        db.rows(f"UPDATE cbir_paths SET modified_ns = {UNFINISHED} WHERE {among}", [back])
+        db.rows(f"DELETE FROM cbir_removed WHERE {among}", [back])
 
 
 def record_files(db: Database, contents: Mapping[File, str]) -> None:
@@ -41,26 +64,46 @@ def record_files(db: Database, contents: Mapping[File, str]) -> None:
     db.insert("cbir_paths", rows)
 
 
-def record_errors(db: Database, causes: Mapping[str, str], cleared: Sequence[str] = ()) -> None:
-    db.rows("DELETE FROM cbir_errors WHERE path IN (SELECT unnest(?::VARCHAR[]))", [[*causes, *cleared]])
-    if causes:
-        db.insert("cbir_errors", pa.table({"path": list(causes), "cause": list(causes.values())}))
+def record_errors(db: Database, causes: Mapping[str, str], cleared: Collection[str] = ()) -> None:
+    """Writes only if that changes something."""
+    if not causes and not cleared:
+        return
+    paths = [[*causes, *cleared]]
+    if dict(db.rows(f"SELECT path, cause FROM cbir_errors WHERE {_AMONG_PATHS}", paths)) != causes:
+        with db.write():
+            db.rows(f"DELETE FROM cbir_errors WHERE {_AMONG_PATHS}", paths)
+            if causes:
+                db.insert("cbir_errors", pa.table({"path": list(causes), "cause": list(causes.values())}))
 
 
-def follow_moves(db: Database) -> None:
-    """Where an image's shown path is gone or holds something else, show another of its paths."""
+def forget_paths(db: Database, paths: Sequence[str]) -> None:
+    """Writes only if one of them was known."""
+    record_errors(db, {}, paths)
+    if paths and db.value(f"SELECT 1 FROM cbir_paths WHERE {_AMONG_PATHS} LIMIT 1", [paths]):
+        with db.write():
+            db.rows(f"DELETE FROM cbir_paths WHERE {_AMONG_PATHS}", [paths])
+
+
+def find_moves(db: Database) -> dict[str, str]:
+    """For each content whose shown path is gone or holds something else, another of its paths."""
     choices = db.rows(
         "SELECT content_hash, shown, list(path ORDER BY path) "
         "FROM (SELECT DISTINCT content_hash, path AS shown FROM cbir_items) "
         "JOIN cbir_paths USING (content_hash) GROUP BY ALL HAVING bool_or(path <> shown)"
     )
-    moves = {
-        content: next((path for path in paths if Path(path).exists()), shown)
+    exists = os.path.exists  # Path.exists raises where a folder may not be entered
+    return {
+        content: moved
         for content, shown, paths in choices
-        if shown not in paths or not Path(shown).exists()
+        if (shown not in paths or not exists(shown)) and (moved := next(filter(exists, paths), None))
     }
-    if moves:
-        with db.lend(pa.table({"content_hash": list(moves), "path": list(moves.values())})) as moved:
-            db.rows(
-                f"UPDATE cbir_items i SET path = m.path FROM {moved} m WHERE i.content_hash = m.content_hash"
-            )
+
+
+def follow_moves(db: Database, moves: Mapping[str, str]) -> None:
+    with db.lend(pa.table({"content_hash": list(moves), "path": list(moves.values())})) as moved:
+        db.rows(  # where the case is the file itself
+            "UPDATE cbir_cases c SET cbir_case = m.path "
+            f"FROM cbir_items i JOIN {moved} m USING (content_hash) "
+            "WHERE c.cbir_id = i.cbir_id AND c.cbir_case = i.path"
+        )
+        db.rows(f"UPDATE cbir_items i SET path = m.path FROM {moved} m WHERE i.content_hash = m.content_hash")

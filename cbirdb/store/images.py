@@ -15,6 +15,7 @@ from cbirdb.store.fileless import FILELESS, placeholder
 from cbirdb.store.matrices import delete_rows, read_ids
 
 _TILE = ("tile_x", "tile_y", "tile_width", "tile_height")
+_ITEM = f"path, content_hash, frame, if(tile_x IS NULL, NULL, row({', '.join(_TILE)}))"
 
 
 class Item(NamedTuple):
@@ -51,8 +52,12 @@ def all_ids(db: Database) -> Ids:
 
 
 def read_items(db: Database, ids: Sequence[int]) -> list[Item]:
-    columns = f"path, content_hash, frame, if(tile_x IS NULL, NULL, row({', '.join(_TILE)}))"
-    return [Item(*row) for row in _rows_of(db, "cbir_items", columns, ids)]
+    return [Item(*row) for row in _rows_of(db, "cbir_items", _ITEM, ids)]
+
+
+def items_of_content(db: Database, content_hash: str) -> list[Item]:
+    found = db.rows(f"SELECT {_ITEM} FROM cbir_items WHERE content_hash = ?", [content_hash])
+    return [Item(*row) for row in found]
 
 
 def _rows_of(db: Database, table: str, columns: str, ids: Sequence[int]) -> list[Sequence[Any]]:
@@ -92,8 +97,10 @@ def delete_vectors(db: Database, features: Collection[str], ids: Ids) -> None:
 
 def delete_images(db: Database, ids: Ids) -> None:
     delete_vectors(db, vectors.stored_features(db), ids)
-    delete_rows(db, ["cbir_items", "cbir_thumbnails", "cbir_masks", "cbir_labels", "cbir_cases"], ids)
-    db.rows("DELETE FROM cbir_paths WHERE content_hash NOT IN (SELECT content_hash FROM cbir_items)")
+    by_id = ["cbir_items", "cbir_thumbnails", "cbir_masks", "cbir_labels", "cbir_cases", "cbir_annotations"]
+    delete_rows(db, by_id, ids)
+    for table in "cbir_paths", "cbir_slides", "cbir_tags":
+        db.rows(f"DELETE FROM {table} WHERE content_hash NOT IN (SELECT content_hash FROM cbir_items)")
 
 
 def read_thumbnails(db: Database, ids: Sequence[int]) -> list[bytes]:

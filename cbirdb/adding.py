@@ -1,0 +1,138 @@
+"""Adding new files: on all cores, in bounded memory, and a batch at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import chain
+
+from cbirdb.cutting import Cutter, examine_part
+from cbirdb.describing import Describer
+from cbirdb.examining import Job, Outcome, description_of, examine_all
+from cbirdb.ingest_report import IngestReport
+from cbirdb.progress import Progress, counted
+from cbirdb.saving import in_batches, save_descriptions
+from cbirdb.store import files, images
+from cbirdb.store.database import Database
+from cbirdb.store.fileless import slides_as_cases
+from cbirdb.store.files import UNFINISHED
+from cbirdb.store.slides import save_slides
+from cbirdb.store.tags import add_tags
+from cbirdb.threads import streamed
+
+# A thread takes several small files at once, but one large one, since an interruption waits for it.
+SHARE_FILES, SHARE_BYTES = 8, 500_000
+
+
+class Adder:
+    def __init__(
+        self, db: Database, report: IngestReport, dicom_tags: Sequence[str], restore: bool, progress: Progress
+    ) -> None:
+        self._db, self._report, self._dicom_tags, self._progress = db, report, dicom_tags, progress
+        self._known = files.known_contents(db)
+        self._gone: set[str] = set()
+        self._cut: set[str] = set()  # the paths that have given tiles or frames
+        gone, thinned = files.removed_contents(db)
+        if restore:
+            self._known -= thinned
+        else:
+            self._known, self._gone = self._known | thinned, gone
+
+    def add(self, jobs: Sequence[Job]) -> None:
+        """Single images first, then the slides and films."""
+        describer = Describer.of(self._db)
+        examine = partial(examine_all, describer, self._dicom_tags, self._known | self._gone)
+        ahead = 2 if describer.has_encoders else 32  # an encoder's input is far larger than a description
+        uncut: list[Job] = []
+
+        def singles(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
+            for job, outcome in zip(jobs, outcomes, strict=True):
+                if outcome.unfinished:
+                    uncut.append(job)
+                else:
+                    yield outcome
+
+        # Closing drops the work that is queued, which an interrupted process would otherwise wait for.
+        with closing(streamed(examine, _shares(jobs), ahead)) as shares:
+            outcomes = counted(chain.from_iterable(shares), self._progress, "describing", len(jobs))
+            self._save(describer, singles(outcomes))
+        stored = partial(images.items_of_content, self._db)
+        cutter = Cutter(describer, self._dicom_tags, self._known | self._gone, stored, self._progress)
+        with closing(streamed(partial(examine_part, describer), cutter.parts(uncut), 8)) as parts:
+            self._save(describer, _until_failure(parts))
+
+    def _save(self, describer: Describer, outcomes: Iterable[Outcome]) -> None:
+        for batch in in_batches(describer.completed(outcomes, description_of)):
+            self._commit(batch)
+
+    def _commit(self, batch: Sequence[Outcome]) -> None:
+        db, report = self._db, self._report
+        causes = {outcome.file.path: outcome.cause for outcome in batch if outcome.cause is not None}
+        gone = [outcome.file.path for outcome in batch if outcome.content_hash in self._gone]
+        read = [
+            outcome for outcome in batch if outcome.cause is None and outcome.content_hash not in self._gone
+        ]
+        fresh, skipped = [], 0
+        for outcome in read:
+            if outcome.new and outcome.content_hash not in self._known:
+                fresh.append(outcome)
+            elif not outcome.unfinished and outcome.file.path not in self._cut:
+                skipped += 1
+            if outcome.unfinished:
+                self._cut.add(outcome.file.path)
+            else:
+                self._known.add(outcome.content_hash)
+        with db.transaction():
+            if read:
+                with db.write():
+                    _save_new(db, fresh)
+                    latest = {outcome.file.path: outcome for outcome in read}.values()
+                    files.record_files(db, {_as_recorded(each): each.content_hash for each in latest})
+            files.forget_paths(db, gone)
+            files.record_errors(db, causes)
+        report.added += len(fresh)
+        report.skipped += skipped
+        report.removed += len(gone)
+        report.errors |= causes
+
+
+def _shares(jobs: Iterable[Job]) -> Iterator[list[Job]]:
+    share, size = [], 0
+    for job in jobs:
+        share.append(job)
+        size += job.file.size
+        if len(share) == SHARE_FILES or size >= SHARE_BYTES:
+            yield share
+            share, size = [], 0
+    if share:
+        yield share
+
+
+def _until_failure(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:
+    """A file keeps the parts before its first failure and stays unfinished, as do its copies."""
+    hashes: dict[str, str] = {}  # of the paths
+    causes: dict[str, str] = {}  # by path and by content hash
+    for outcome in outcomes:
+        if (path := outcome.file.path) in causes:
+            continue
+        if cause := outcome.cause or causes.get(outcome.content_hash):
+            causes[path] = causes[hashes.get(path, path)] = cause
+            yield Outcome(outcome.file, cause=cause)
+        else:
+            hashes[path] = outcome.content_hash
+            yield outcome
+
+
+def _as_recorded(outcome: Outcome) -> files.File:
+    return outcome.file._replace(modified_ns=UNFINISHED) if outcome.unfinished else outcome.file
+
+
+def _save_new(db: Database, outcomes: Sequence[Outcome]) -> None:
+    if not outcomes:
+        return
+    items, thumbnails, descriptions = zip(*(each.new for each in outcomes if each.new), strict=True)
+    save_descriptions(db, images.add_items(db, items, thumbnails), descriptions)
+    add_tags(db, {each.content_hash: each.tags for each in outcomes if each.tags})
+    save_slides(db, {each.content_hash: each.slide for each in outcomes if each.slide})
+    if any(each.unfinished for each in outcomes):
+        slides_as_cases(db)
+    files.unremove(db, {each.content_hash for each in outcomes})
