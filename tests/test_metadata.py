@@ -1,50 +1,18 @@
 import csv
 
-import duckdb
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 from data_sets import data_set
+from metadata_rows import add, column, contents, new_database, remove, table
 
 from cbirdb.errors import CbirError
-from cbirdb.metadata.attach import attach, forget, relink
-from cbirdb.store.database import Database
+from cbirdb.metadata.attach import attach, relink
 
 
 @pytest.fixture
 def db():
-    database = Database(duckdb.connect())
-    database.prepare()
-    return database
-
-
-def add(db, *paths, frames=1):
-    """Record images as ingest does. Their ids count up from 1."""
-    first = db.value("SELECT next_id FROM cbir_state")
-    items = [{"path": path, "content_hash": path, "frame": n} for path in paths for n in range(frames)]
-    db.insert("cbir_items", pa.Table.from_pylist([{"cbir_id": i, **x} for i, x in enumerate(items, first)]))
-    db.rows("INSERT INTO cbir_paths SELECT p, p, 0, 0 FROM unnest(?) t(p)", [list(paths)])
-    db.rows("UPDATE cbir_state SET next_id = next_id + ?", [len(items)])
-
-
-def remove(db, *ids):
-    with db.write():
-        forget(db, np.array(ids))
-        db.rows("DELETE FROM cbir_items WHERE cbir_id IN ?", [list(ids)])
-        db.rows("DELETE FROM cbir_paths WHERE content_hash NOT IN (SELECT content_hash FROM cbir_items)")
-
-
-def table(**columns):
-    return pa.table(columns)
-
-
-def column(db, name):
-    return [value for (value,) in db.rows(f"SELECT {name} FROM cbir_metadata ORDER BY cbir_id")]
-
-
-def contents(db):
-    return {name: db.rows(f"FROM {name} ORDER BY ALL") for name in db.tables() if name != "cbir_state"}
+    return new_database()
 
 
 @pytest.mark.parametrize(
@@ -169,6 +137,13 @@ def test_a_new_edition_replaces_its_rows_and_can_be_undone(db):
         assert column(db, "dx") == labels
 
 
+def test_an_edition_may_spell_its_columns_in_capitals(db):
+    add(db, "/a.jpg", "/b.jpg")
+    attach(db, table(file=["a", "b"], dx=["mel", "nv"]))
+    attach(db, table(FILE=["a", "b"], DX=["bcc", None]))
+    assert column(db, "dx") == ["bcc", None]
+
+
 @pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1), (2, 1, 0)])
 def test_tables_of_lesions_and_patients_reach_images_through_each_other(db, order):
     tables = [
@@ -218,9 +193,14 @@ def test_a_data_frame_with_gaps_keeps_whole_numbers_as_cases(db):
 
 def test_numbers_and_dates_that_stay_text_are_named(db):
     cases = table(
-        file=["a", "b", "c"], age=["9", "10", ">89"], seen=["01/02/2024"] * 3, id=["01", "02", "03"]
+        file=["a", "b", "c"],
+        age=["9", "10", ">89"],
+        seen=["01/02/2024"] * 3,
+        id=["01", "02", "03"],
+        n=["1\xa0200"] * 3,
     )
-    age, seen = attach(db, cases).problems
+    age, seen, grouped = attach(db, cases).problems
+    assert "n is kept as text" in grouped
     assert "age is kept as text, because of values such as '>89'" in age
     assert "seen is kept as text" in seen
 

@@ -1,4 +1,5 @@
 import datetime
+import json
 
 import pandas as pd
 import pyarrow as pa
@@ -47,6 +48,28 @@ def test_a_csv_reads_the_same_however_it_was_saved(read, text):
     assert read(text) == ROWS
 
 
+RECORDS = [json.dumps(row, default=str) for row in ROWS]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.tsv", CLEAN.replace(",", "\t")),
+        ("a.json", f"\ufeff[{', '.join(RECORDS)}]"),
+        ("a.json", f'{{"count": 2, "results": [{", ".join(RECORDS)}]}}'),
+        ("a.json", "\n".join(RECORDS)),
+        ("a.jsonl", "\r\n\r\n".join(RECORDS).replace(', "seen": null', "")),
+    ],
+)
+def test_other_formats_give_the_rows_of_the_csv(read, name, text):
+    assert read(text, name) == ROWS
+
+
+def test_json_may_nest_objects_and_lists(read):
+    rows = read('[{"meta": {"age": 7}, "dx": ["a", "b"]}, {"dx": "c"}]', "a.json")
+    assert rows == [{"meta.age": 7, "dx": ["a", "b"]}, {"meta.age": None, "dx": ["c"]}]
+
+
 @pytest.mark.parametrize(
     ("cells", "values"),
     [
@@ -54,6 +77,9 @@ def test_a_csv_reads_the_same_however_it_was_saved(read, text):
         (["NA", "EU"], ["NA", "EU"]),
         (["12345678901234567890", "1"], ["12345678901234567890", "1"]),
         (["1E5", "2E3"], ["1E5", "2E3"]),
+        (["1.5", "#DIV/0!"], [1.5, None]),
+        (["ne\u0301vus", "mel\0"], ["névus", "mel"]),
+        (["2024/02/01"], [datetime.date(2024, 2, 1)]),
         (["#1", "#2"], ["#1", "#2"]),
         (["True", "false"], [True, False]),
         (["01/02/2024", "03/04/2024"], ["01/02/2024", "03/04/2024"]),

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from cbirdb.arrays import Ids
 from cbirdb.errors import CbirError
 from cbirdb.metadata import sources as stored
 from cbirdb.metadata.keys import decide_key
@@ -19,7 +20,7 @@ from cbirdb.metadata.report import (
 )
 from cbirdb.metadata.sources import Source
 from cbirdb.metadata.table import TableSource, copy_table, find_column, read_table, title
-from cbirdb.metadata.withdrawn import admitted, forget
+from cbirdb.metadata.withdrawn import admitted, erase
 from cbirdb.sqltext import script
 from cbirdb.store.database import Database
 
@@ -113,6 +114,13 @@ def relink(db: Database, force: bool = False) -> MetadataReport | None:
         db.rows(script("metadata_schema"))
         problems = _match(db, sources)
         return summarise(db, sources, problems) if sources else None
+
+
+def forget(db: Database, ids: Ids) -> None:
+    """Delete what is known of these images, before they go. A row stays if another image needs it."""
+    with db.write():
+        relink(db)  # an ingest that was cut short leaves images unmatched
+        erase(db, ids)
 
 
 def _images_digest(db: Database) -> str:

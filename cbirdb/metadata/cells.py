@@ -1,5 +1,6 @@
 """Cells of text as a table. A column gets a type only if all of its values plainly have it."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 from cbirdb.errors import CbirError
 
 HEAD_LINES = 200
-MISSING = r"(?i)na|n/a|#n/a|nan|null|-"
+MISSING = r"(?i)na|n/a|#n/a|nan|null|-|#(div/0!|value!|ref!|num!|null!|name\?)"
 WHOLE = r"-?(0|[1-9]\d{0,17})"  # leading zeros and longer runs of digits are ids
 FRACTION = r"-?(0|[1-9]\d*)?\.\d+([eE][-+]?\d+)?|-?\d[eE][-+]\d+"
 GROUPED = r"-?[1-9]\d{0,2}[.,]\d{3}"  # 1,234 is a little over one, or over a thousand
@@ -38,12 +39,14 @@ def header_place(head: Sequence[Sequence[str]], name: str, width: int) -> int:
 
 def typed(cells: pa.ChunkedArray, grouping: str = ",") -> pa.ChunkedArray:
     """`grouping` is the mark that may stand between thousands."""
-    text = pc.utf8_trim_whitespace(cells)
+    # Fixed-width exports pad with NUL, and macOS writes accents as characters of their own.
+    text = _composed(pc.utf8_trim_whitespace(pc.utf8_rtrim(cells, "\0")))
     text = pc.if_else(pc.equal(text, ""), None, text)
     values = pc.if_else(_fits(text, MISSING), None, text)
     if _all_fit(values.filter(pc.match_substring(values, grouping)), GROUPED):
         return text
     values = pc.replace_substring(values, ",", ".")
+    values = pc.replace_substring_regex(values, r"^(\d{4})/(\d\d)/(\d\d)", r"\1-\2-\3")
     for pattern, kind in TYPES:
         if _all_fit(values, pattern):
             try:
@@ -51,6 +54,12 @@ def typed(cells: pa.ChunkedArray, grouping: str = ",") -> pa.ChunkedArray:
             except pa.ArrowInvalid:  # such as the 31st of February
                 break
     return text
+
+
+def _composed(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pc.all(pc.string_is_ascii(text)).as_py() is not False:
+        return text
+    return pa.array([cell and unicodedata.normalize("NFC", cell) for cell in text.to_pylist()], pa.string())
 
 
 def _fits(text: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:

@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
-from cbirdb.metadata.merge import LABEL_SETTING, column_type
+from cbirdb.metadata.merge import CASE_SETTING, LABEL_SETTING, column_type
 from cbirdb.metadata.own import FOLDER, FOLDER_COLUMN
 from cbirdb.metadata.report import counted
 from cbirdb.metadata.sources import Source
+from cbirdb.metadata.table import find_column
 from cbirdb.sqltext import identifier
 from cbirdb.store.database import Database
 
-NUMBER_OR_DATE = r"-?\d[\d., ]*|\d{1,4}[-/ ](\d\d?|[A-Za-z]{3})[-/ ]\d{1,4}"
+NUMBER_OR_DATE = r"-?\pN[\pN\pZ.,'\x{ff0e}]*%?|\d{1,4}[-/ ](\d\d?|[A-Za-z]{3})[-/ ]\d{1,4}"
 
 
 def text_notes(db: Database, source: Source) -> list[str]:
@@ -33,6 +34,10 @@ def text_notes(db: Database, source: Source) -> list[str]:
 
 def label_notes(db: Database) -> list[str]:
     notes = []
+    columns = [row[0] for row in db.rows("DESCRIBE cbir_metadata")]
+    for column in filter(None, map(db.setting, (LABEL_SETTING, CASE_SETTING))):
+        if not find_column(column, columns):
+            notes.append(f"No image has a {column} yet: it comes from DICOM files.")
     if whole := db.value("SELECT min(label) FROM cbir_labels WHERE contains(label, ',')"):
         notes.append(f"A label such as {whole!r} is taken as one: between several labels, write | or ;.")
     if db.setting(LABEL_SETTING) == FOLDER_COLUMN:

@@ -63,10 +63,14 @@ def store(db: Database, source: Source, rows: pa.Table) -> None:
         db.rows(f"CREATE OR REPLACE TABLE {source.table} AS FROM {lent}")
 
 
+def _layout(source: Source) -> tuple[str, set[str]]:
+    return (source.key or "").lower(), set(map(str.lower, source.columns))
+
+
 def supersede(db: Database, sources: list[Source], new: Source) -> None:
     """A new edition of a table replaces the rows that it repeats, so that it can also empty a cell."""
     for old in sources[:]:
-        if old is new or old.key != new.key or set(old.columns) != set(new.columns):
+        if old is new or _layout(old) != _layout(new):
             continue
         if new.key:
             db.rows(

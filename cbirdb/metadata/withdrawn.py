@@ -31,11 +31,10 @@ class _Offered(Source):
         return self.lent
 
 
-def forget(db: Database, ids: Ids) -> None:
-    """Delete what is known of these images, before they go. A row stays if another image needs it."""
+def erase(db: Database, ids: Ids) -> None:
+    """Delete the rows of these images, and note their names. The links must be up to date."""
     sources = stored.load(db)
     with db.write(), db.lend(pa.table({"cbir_id": pa.array(ids, pa.int64())})) as gone:
-        db.rows(script("metadata_schema"))
         going = {
             source.table: script("metadata_forget").format(source=source.number, gone=gone)
             for source in sources
@@ -93,9 +92,10 @@ def _withdrawn_rows(db: Database, source: Source, sources: list[Source], fits: s
         if source.matches != COLUMN:
             name = _name(as_text(identifier(key)))
             names += [name, _stem(name)]
+    named = f"SELECT cbir_row, unnest([{', '.join(names)}]::VARCHAR[]) AS cbir_name FROM {source.table}"
     return (
-        f"SELECT DISTINCT cbir_row FROM (SELECT cbir_row, unnest([{', '.join(names)}]::VARCHAR[]) "
-        f"AS cbir_name FROM {source.table}) JOIN cbir_metadata_withdrawn ON digest = {_digest(db, 'cbir_name')} "
+        f"SELECT DISTINCT cbir_row FROM ({named}) "
+        f"JOIN cbir_metadata_withdrawn ON digest = {_digest(db, 'cbir_name')} "
         f"LEFT JOIN (SELECT cbir_row, max(cbir_id) AS newest FROM ({fits}) GROUP BY ALL) "
         "USING (cbir_row) WHERE newest IS NULL OR newest < since"
     )
