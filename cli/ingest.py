@@ -1,4 +1,4 @@
-"""`cbirdb ingest` and `cbirdb metadata`: what goes into a collection."""
+"""`cbirdb ingest`: the images that go into a collection."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,17 +8,10 @@ import typer
 from cbirdb.errors import CbirError
 
 from .messages import progress_bars, say
+from .metadata import Case, Key, Label, LabelFolders, Worksheet
 from .opening import created_for
 from .options import Database
 from .startup import load_library
-
-Key = Annotated[
-    str | None, typer.Option(metavar="COL", help="The column that names the images. Found if left out.")
-]
-Label = Annotated[str | None, typer.Option(metavar="COL", help="The column that holds the diagnosis.")]
-Case = Annotated[
-    str | None, typer.Option(metavar="COL", help="The column that ties views of one patient or lesion.")
-]
 
 
 def ingest(
@@ -44,14 +37,35 @@ def ingest(
         Path | None, typer.Option(metavar="DIR", help="The lesions' masks. Implies skin.")
     ] = None,
     metadata: Annotated[Path | None, typer.Option(metavar="FILE", help="A table about the images.")] = None,
+    worksheet: Worksheet = None,
     key: Key = None,
     label: Label = None,
     case: Case = None,
+    label_folders: LabelFolders = False,
+    mpp: Annotated[
+        float | None, typer.Option(metavar="M", help="Microns per pixel of a slide's tiles. 0.5 at first.")
+    ] = None,
+    tile_size: Annotated[
+        int | None, typer.Option(metavar="PIXELS", help="The side of a slide's tiles. 256 at first.")
+    ] = None,
+    assume_mpp: Annotated[
+        float | None, typer.Option(metavar="M", help="Microns per pixel of the slides that record no scale.")
+    ] = None,
+    annotations: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="QuPath's GeoJSON to label tiles: a file or a folder.")
+    ] = None,
+    dicom_tag: Annotated[
+        list[str] | None, typer.Option(metavar="KEYWORD", help="A DICOM tag to keep as a column. Repeatable.")
+    ] = None,
+    restore: Annotated[
+        bool, typer.Option("--restore", help="Bring back what was removed of these files.")
+    ] = False,
 ) -> None:
     """Add images, creating the database if need be, or add features to the stored ones."""
     load_library()
     paths = paths or []
-    with created_for(database, [*paths, *filter(None, [masks, metadata])]) as images, progress_bars() as show:
+    inputs = [*paths, *filter(None, [masks, metadata, annotations])]
+    with created_for(database, inputs) as images, progress_bars() as show:
         report = images.ingest(
             paths,
             preset=preset,
@@ -62,22 +76,20 @@ def ingest(
             key=key,
             label=label,
             case=case,
+            worksheet=worksheet,
+            label_folders=label_folders,
+            mpp=mpp,
+            tile_size=tile_size,
+            assume_mpp=assume_mpp,
+            annotations=annotations,
+            dicom_tags=dicom_tag or (),
+            restore=restore,
             progress=show,
         )
     say(report)
-    if not paths and report.failed and not report.updated:
+    if not paths and report.failed and not (report.updated or report.tagged):
         raise CbirError("no stored image could be read again: ingest the folder where the files now lie.")
-    if paths and not report.added and not report.skipped:
+    if paths and not (report.added or report.skipped or report.removed):
         raise CbirError(f"no image could be read from {', '.join(map(str, paths))}.")
-
-
-def metadata(
-    database: Database,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A CSV or Parquet table.")],
-    key: Key = None,
-    label: Label = None,
-    case: Case = None,
-) -> None:
-    """Attach a table about the images, such as the clinical data."""
-    with created_for(database, [file]) as images:
-        say(images.add_metadata(file, key=key, label=label, case=case))
+    if report.annotations and not report.annotations.slides:
+        raise CbirError(f"no annotations in {annotations} could be used.")

@@ -1,16 +1,23 @@
 """What ingest adds, skips and fails on."""
 
 import os
+import pickle
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from data_sets import data_set
+from PIL import Image
 from reference_search import BruteForce
 
 import cbirdb
-from cbirdb import CbirError, saving
+from cbirdb import CbirError, ingest, saving
+from cbirdb.describing import Describer
+from cbirdb.examining import Job, examine
+from cbirdb.store.database import Database
 
 
 @pytest.fixture
@@ -164,3 +171,95 @@ def test_an_ingest_that_dies_is_finished_by_the_same_call(photos, tmp_path):
         images = cbirdb.Collection(con)
         assert counts(images.ingest(photos)) == (5, 3, 0, 0)
         BruteForce(con).check(images.search(1), 1)
+
+
+def rows(images, sql):
+    return images.con.execute(sql).fetchall()
+
+
+def test_an_ingest_that_finds_nothing_new_writes_nothing(empty, draw, tmp_path):
+    table = draw(tmp_path, 8)
+    (tmp_path / "bad.png").touch()
+    shutil.copy(tmp_path / "s0-0000.png", tmp_path / "z.png")
+    empty.ingest(tmp_path, metadata=table, label="dx")
+    empty.remove("cbir_id = 2")
+    empty.ingest(tmp_path)
+    before = rows(empty, "FROM cbir_state")
+    assert counts(empty.ingest(tmp_path)) == (0, 8, 1, 0)
+    assert rows(empty, "FROM cbir_state") == before
+
+
+def test_files_that_vanish_or_lead_nowhere_do_not_stop_the_rest(empty, photos, monkeypatch):
+    (photos / "nowhere.png").symlink_to(photos / "absent")
+    walk = ingest.image_files
+
+    def vanishing(*arguments, **options):
+        found = list(walk(*arguments, **options))
+        (photos / "s0-0001.png").unlink()  # before it is listed
+        yield from found
+        (photos / "s0-0005.png").unlink()  # before it is read
+
+    monkeypatch.setattr(ingest, "image_files", vanishing)
+    report = empty.ingest(photos)
+    assert report.added == 6
+    assert all("No such file" in report.errors[str(photos / f"s0-000{number}.png")] for number in (1, 5))
+
+
+def test_a_file_past_the_size_limit_is_refused_unread(empty, photos, monkeypatch):
+    monkeypatch.setattr("cbirdb.read.limits.MAX_FILE_SIZE", 100)
+    monkeypatch.setattr(Path, "read_bytes", lambda path: pytest.fail(f"read {path}"))
+    [cause] = empty.ingest(photos / "s0-0000.png").errors.values()
+    assert "limit of 100 bytes" in cause
+
+
+def test_a_removed_file_is_passed_over_under_any_name_until_it_is_restored(empty, photos):
+    empty.ingest(photos)
+    empty.remove("cbir_id = 1")
+    shutil.copy(photos / "s0-0000.png", photos / "s0-0001.png")
+    report = empty.ingest(photos)
+    assert (*counts(report), report.removed) == (0, 6, 0, 1, 2) and "--restore" in str(report)
+    assert rows(
+        empty, "SELECT count(*) FROM (SELECT path FROM cbir_paths UNION SELECT path FROM cbir_errors)"
+    ) == [(6,)]
+    assert counts(empty.ingest(photos, restore=True)) == (1, 7, 0, 0)
+    assert rows(empty, "FROM cbir_removed") == []
+
+
+def test_each_frame_is_an_image_and_their_file_is_their_case(empty, photos):
+    pages = [Image.open(photos / f"s0-000{number}.png") for number in (0, 6, 7)]
+    film = photos.with_name("film.tif")
+    pages[0].save(film, save_all=True, append_images=pages[1:])
+    assert counts(empty.ingest([film, photos / "s0-0001.png"])) == (4, 0, 0, 0)
+    found = rows(
+        empty, "SELECT frame, cbir_case FROM cbir_items LEFT JOIN cbir_cases USING (cbir_id) ORDER BY cbir_id"
+    )
+    assert found == [(0, None), *((frame, str(film)) for frame in range(3))]
+    assert [empty.search(page, 1).ids for page in pages] == [[2], [3], [4]]
+    before = rows(empty, "FROM cbir_feature_gaussian ORDER BY 1")
+    empty.con.execute("DELETE FROM cbir_feature_gaussian")
+    assert counts(empty.ingest(film)) == (0, 1, 0, 0)
+    assert rows(empty, "FROM cbir_feature_gaussian ORDER BY 1") == before
+
+
+def test_a_patient_s_name_is_kept_only_when_asked_for_and_goes_with_the_image(empty):
+    ct, film = (data_set("formats") / "dicom" / name for name in ("CT_small.dcm", "SC_rgb_rle_2frame.dcm"))
+    names = "SELECT value FROM cbir_tags WHERE name = 'PatientName' ORDER BY 1"
+    empty.ingest(ct)
+    assert rows(empty, "SELECT modality FROM cbir_metadata") == [("CT",)] and rows(empty, names) == []
+    with pytest.raises(CbirError, match="such as PatientName"):
+        empty.ingest(film, dicom_tags="PatientNam")
+    assert empty.ingest(film, dicom_tags="PatientName").tagged == 1
+    assert rows(empty, names) == [("CompressedSamples^CT1",), ("Lestrade^G",)]
+    empty.remove("modality = 'CT'")
+    assert rows(empty, names) == [("Lestrade^G",)]
+
+
+def test_the_work_on_a_file_can_be_sent_to_another_process_and_back(empty, photos):
+    def sent(value):
+        return pickle.loads(pickle.dumps(value))
+
+    empty.ingest(photos / "s0-0000.png")
+    [job] = (Job(*listed) for listed in ingest.list_files([photos / "s0-0000.png"], None).items())
+    function, *arguments = sent((examine, Describer.of(Database(empty.con)), (), set(), job))
+    [(stored,)] = rows(empty, "SELECT vector FROM cbir_feature_gaussian")
+    assert np.allclose(sent(function(*arguments)).new.description.vectors["gaussian"], stored)
