@@ -148,8 +148,8 @@ def _id_columns(db: Database, sources: list[Source], columns: list[str]) -> list
 
 def _note(db: Database, names: str, since: str = "0") -> None:
     db.rows(
-        f"INSERT INTO cbir_metadata_withdrawn SELECT {_digest(db, 'name')}, {since} FROM ({names}) names(name) "
-        "WHERE name NOTNULL EXCEPT FROM cbir_metadata_withdrawn ORDER BY ALL"
+        f"INSERT INTO cbir_metadata_withdrawn SELECT {_digest(db, 'name')}, {since} "
+        f"FROM ({names}) names(name) WHERE name NOTNULL EXCEPT FROM cbir_metadata_withdrawn ORDER BY ALL"
     )
 
 
