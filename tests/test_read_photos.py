@@ -67,10 +67,10 @@ def test_lossless_formats_give_the_same_pixels(format):
 
 
 @pytest.mark.parametrize("format", ["PNG", "TIFF"])
-@pytest.mark.parametrize("side", [256, 25])
+@pytest.mark.parametrize("side", [256, 25, 4, 3])
 @pytest.mark.parametrize("orientation", STORED)
 def test_every_orientation_reads_upright_with_its_transparency(orientation, side, format):
-    upright = np.dstack([NOISE, np.tri(30, 40, dtype=np.uint8) * 255])
+    upright = np.dstack([NOISE, np.tri(30, 40, dtype=np.uint8) * 255])[1:, 3:]
     found = read_picture(encoded(STORED[orientation](upright), format, exif=oriented(orientation)), side)
     expected = read_picture(upright, side)
     assert np.array_equal(found.pixels, expected.pixels)

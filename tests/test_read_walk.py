@@ -42,3 +42,9 @@ def test_a_missing_path_is_refused_before_any_file_is_given(tmp_path):
     create(tmp_path, "a.jpg")
     with pytest.raises(CbirError, match="typo does not exist"):
         image_files([tmp_path, tmp_path / "typo"])
+
+
+def test_phone_photos_and_slides_are_found_but_not_the_parts_of_a_slide(tmp_path):
+    create(tmp_path, "c/Data0000.dat", "c/preview.jpg", "d.jpg", "d(1,0).jpg", "d_macro.jpg", "d_map2.jpg")
+    images = create(tmp_path, "a.HEIC", "a.avif", "b.ndpi", "b.svs", "c.mrxs", "d.vms", "d2.jpg")
+    assert list(image_files([tmp_path])) == images

@@ -10,7 +10,7 @@ from cbirdb.errors import ImageError
 from cbirdb.read.decoding import checked_array
 from cbirdb.read.depth import image_of
 from cbirdb.read.frame import Frame, Frames
-from cbirdb.read.limits import check_pixels
+from cbirdb.read.limits import check_pixels, our_pixel_limit
 from cbirdb.read.orientation import stated_orientation
 from cbirdb.read.scale import reduced_size
 
@@ -40,11 +40,12 @@ def loaded_frame(image: Image.Image) -> Frame:
 
 
 def _open(content: bytes) -> Image.Image:
-    # Image.open would apply Pillow's own limit, which is process-wide and below a phone's largest photos.
+    # Image.open would import every plugin, and call a damaged header an unknown format.
     for name, start, signature in _SIGNATURES:
         if content.startswith(signature, start):
             opener = getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")
-            image: Image.Image = opener(io.BytesIO(content))
+            with our_pixel_limit():
+                image: Image.Image = opener(io.BytesIO(content))
             check_pixels(*image.size)
             return image
     raise ImageError(
@@ -60,6 +61,10 @@ def _decode(content: bytes, side: int | None) -> Frame:
         # same filter as every other format, so that texture does not depend on the decoder.
         width, height = reduced_size(size, side)
         image.draft(None, (2 * width, 2 * height))
+    if image.format == "AVIF":  # Pillow gives its decoder half the limit, and only as it loads
+        check_pixels(*size, share=0.5)
+        with our_pixel_limit():
+            image.load()
     if image.format == "PNG" and content[24:26] in _DEEP_COLOR:
         image = _deep_png(content, image)
     frame = loaded_frame(image)

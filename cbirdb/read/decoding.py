@@ -20,6 +20,7 @@ DECODER_ERRORS = (
     LookupError,
     ArithmeticError,
     struct.error,
+    Image.DecompressionBombError,
 )
 
 
@@ -28,11 +29,6 @@ def image_errors() -> Iterator[None]:
     """Raise what goes wrong in reading and decoding as an ImageError."""
     try:
         yield
-    except Image.DecompressionBombError as error:
-        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
-        raise ImageError(
-            f"the image is past the limit of {limit:,} pixels for its kind; save it as PNG, or reduce it"
-        ) from error
     except MemoryError as error:
         raise ImageError("the image does not fit in memory; reduce or tile it") from error
     except DECODER_ERRORS as error:

@@ -5,9 +5,9 @@ from functools import cache, partial
 import numpy as np
 from PIL import Image
 from pydicom import Dataset, uid
-from pydicom.pixels import apply_color_lut, apply_modality_lut, as_pixel_options, get_decoder
-from pydicom.pixels.decoders.base import Decoder
-from pydicom.pixels.processing import apply_voi, apply_windowing
+from pydicom.pixels.decoders.base import Decoder, get_decoder
+from pydicom.pixels.processing import apply_color_lut, apply_modality_lut, apply_voi, apply_windowing
+from pydicom.pixels.utils import as_pixel_options
 
 from cbirdb.arrays import Array
 from cbirdb.errors import ImageError
@@ -65,7 +65,7 @@ def _decoder(syntax: uid.UID) -> Decoder:
 
 def _decode(dataset: Dataset, decoder: Decoder, number: int) -> Frame:
     with dicom_errors():
-        samples = decoder.as_array(dataset, index=number, as_rgb=True, **as_pixel_options(dataset))[0]
+        samples = decoder.as_array(dataset, index=number, **as_pixel_options(dataset, as_rgb=True))[0]
         if samples.ndim == 3:
             pixels = stretched(samples, 0, 2**dataset.BitsStored - 1)
         elif dataset.PhotometricInterpretation == "PALETTE COLOR":
@@ -85,8 +85,7 @@ def _grey(samples: Array, dataset: Dataset, number: int) -> Array:
     values = apply_modality_lut(samples, rescale) if is_rescaled or has_table else samples
     view = _of_frame(dataset, number, "FrameVOILUTSequence")
     if view.get("VOILUTSequence"):
-        depth = view.VOILUTSequence[0].LUTDescriptor[2]
-        pixels = stretched(apply_voi(np.rint(values).astype(np.int32), view), 0, 2**depth - 1)
+        pixels = _looked_up(values, view.VOILUTSequence[0], dataset)
     elif window := _window(view):
         pixels = stretched(apply_windowing(values, window), 0, 255)
     elif dataset.get("BitsStored") == 8 and values.min() >= 0 and values.max() <= 255:
@@ -110,6 +109,17 @@ def _of_frame(dataset: Dataset, number: int, macro: str) -> Dataset:
             settings.file_meta = dataset.file_meta  # a table's byte order
             return settings
     return dataset
+
+
+def _looked_up(values: Array, stored: Dataset, dataset: Dataset) -> Array:
+    count, first, depth = stored.LUTDescriptor
+    # pydicom holds positions in the entries' type, so it wraps round in a long table said to be of 8 bits.
+    table, view = Dataset(), Dataset()
+    table.add_new("LUTDescriptor", "US", [count, 0, 16])
+    table.add(stored["LUTData"])
+    view.VOILUTSequence, view.file_meta = [table], dataset.file_meta
+    positions = (np.rint(values.astype(np.float64)) - first).clip(0, 65535).astype(np.int32)
+    return stretched(apply_voi(positions, view), 0, 2**depth - 1)
 
 
 def _window(view: Dataset) -> Dataset | None:

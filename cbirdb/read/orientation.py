@@ -37,3 +37,13 @@ def to_stored(image: Image.Image, orientation: int) -> Image.Image:
 
 def turned_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
     return (size[1], size[0]) if orientation >= 5 else size
+
+
+def whole_blocks(
+    size: tuple[int, int], block: tuple[int, int], orientation: int
+) -> tuple[int, int, int, int]:
+    """The box of a stored image that whole blocks cover, when they are laid from its upright top left."""
+    spare_x, spare_y = size[0] % block[0], size[1] % block[1]
+    left = spare_x if orientation in (2, 3, 7, 8) else 0
+    top = spare_y if orientation in (3, 4, 6, 7) else 0
+    return left, top, left + size[0] - spare_x, top + size[1] - spare_y

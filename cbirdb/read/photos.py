@@ -15,7 +15,7 @@ from cbirdb.read.decoding import checked_array, image_errors
 from cbirdb.read.depth import image_of
 from cbirdb.read.frame import Frame, Frames
 from cbirdb.read.frames import file_content, open_frames
-from cbirdb.read.orientation import to_upright, turned_size
+from cbirdb.read.orientation import to_upright, turned_size, whole_blocks
 from cbirdb.read.scale import reduced_size
 from cbirdb.read.srgb import split_alpha, to_srgb
 
@@ -65,8 +65,12 @@ def _pixels(source: bytes | Image.Image, side: int, frame: int) -> Pixels:
 
 
 def _fitted(image: Image.Image, orientation: int, side: int) -> Image.Image:
-    # Turning first makes the pixels the same whichever way up the file stores them.
-    image = to_upright(image, orientation)
-    if max(image.size) > side:
-        image = image.resize(reduced_size(image.size, side), Image.Resampling.BICUBIC, reducing_gap=3.0)
-    return image
+    """The same pixels whichever way up the file stores them."""
+    if max(image.size) <= side:
+        return to_upright(image, orientation)
+    size = reduced_size(image.size, side)
+    # Turning a large image is slow, so blocks are averaged first. Each is at most a third of a final pixel.
+    across, down = (max(length // (3 * wanted), 1) for length, wanted in zip(image.size, size, strict=True))
+    if across * down > 1:
+        image = image.reduce((across, down), whole_blocks(image.size, (across, down), orientation))
+    return to_upright(image, orientation).resize(turned_size(size, orientation), Image.Resampling.BICUBIC)

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, TiffImagePlugin
 from cbirdb.errors import ImageError
 from cbirdb.read.depth import eight_bit, image_of
 from cbirdb.read.frame import Frame, Frames
-from cbirdb.read.limits import check_frames, check_pixels
+from cbirdb.read.limits import check_frames, check_pixels, our_pixel_limit
 from cbirdb.read.orientation import to_stored, valid_orientation
 
 _PHOTOMETRIC = tifffile.PHOTOMETRIC
@@ -63,8 +63,9 @@ def _decode(content: bytes, page: tifffile.TiffPage) -> Frame:
     if is_plain and page.compression in tifffile.TIFF.DECOMPRESSORS:
         image = _from_samples(page)
     else:  # Pillow interprets palettes, faxes, YCbCr and Lab, and turns them upright as it loads
-        opened = TiffImagePlugin.TiffImageFile(io.BytesIO(content))
-        opened.seek(page.index)
+        with our_pixel_limit():
+            opened = TiffImagePlugin.TiffImageFile(io.BytesIO(content))
+            opened.seek(page.index)
         opened.load()
         image = to_stored(opened, orientation or 1)
     return Frame(image, image.size, orientation, page.iccprofile)
