@@ -235,10 +235,10 @@ def test_each_frame_is_an_image_and_their_file_is_their_case(empty, photos):
     )
     assert found == [(0, None), *((frame, str(film)) for frame in range(3))]
     assert [empty.search(page, 1).ids for page in pages] == [[2], [3], [4]]
-    before = rows(empty, "FROM cbir_feature_gaussian ORDER BY 1")
+    before = rows(empty, "SELECT vector FROM cbir_feature_gaussian ORDER BY cbir_id")
     empty.con.execute("DELETE FROM cbir_feature_gaussian")
     assert counts(empty.ingest(film)) == (0, 1, 0, 0)
-    assert rows(empty, "FROM cbir_feature_gaussian ORDER BY 1") == before
+    assert rows(empty, "SELECT vector FROM cbir_feature_gaussian ORDER BY cbir_id") == before
 
 
 def test_a_patient_s_name_is_kept_only_when_asked_for_and_goes_with_the_image(empty):

@@ -37,9 +37,10 @@ def rows(images, sql):
 
 
 def contents(images):
-    """Every row of every table that does not hold the collection's random stamps."""
+    """Every row of every table, less the random stamps."""
     names = rows(images, "SELECT table_name FROM duckdb_tables() WHERE table_name <> 'cbir_state'")
-    return {name: rows(images, f"FROM {name} ORDER BY ALL") for (name,) in names}
+    plain = "SELECT COLUMNS(lambda name: name <> 'stamp')"
+    return {name: rows(images, f"{plain} FROM {name} ORDER BY ALL") for (name,) in names}
 
 
 def stop_at(stage, step):
@@ -180,10 +181,10 @@ def test_an_ingest_stopped_in_mid_slide_ends_as_an_undisturbed_one(empty, draw, 
 
 def test_a_feature_added_later_is_taken_from_the_same_pixels(empty, slide):
     empty.ingest(slide, tile_size=64)
-    before = rows(empty, "FROM cbir_feature_gaussian ORDER BY 1")
+    before = rows(empty, "SELECT vector FROM cbir_feature_gaussian ORDER BY cbir_id")
     empty.con.execute("DELETE FROM cbir_feature_gaussian")
     assert empty.ingest().updated == 7
-    assert rows(empty, "FROM cbir_feature_gaussian ORDER BY 1") == before
+    assert rows(empty, "SELECT vector FROM cbir_feature_gaussian ORDER BY cbir_id") == before
     drawn_slide(slide, ROWS, seed=1)
     with pytest.raises(ImageError, match="has changed since"):
         empty.search(1, box=(0, 0, 32, 32))
