@@ -8,7 +8,7 @@ from cbirdb.errors import CbirError
 from cbirdb.metadata.merge import label_rows
 from cbirdb.store.database import Database
 from cbirdb.store.images import matching_ids
-from cbirdb.store.metrics import DEFAULT, Metrics, Training
+from cbirdb.store.metrics import DEFAULT, FORGOTTEN, Metrics, Training
 
 ENOUGH = 0.1  # of the images that the training saw
 
@@ -37,10 +37,13 @@ def _changes(db: Database, training: Training) -> Iterator[str]:
             f"WITH now AS (FROM ({labels}) l (cbir_id, label) SEMI JOIN {chosen} USING (cbir_id)), "
             "seen AS (SELECT cbir_id, label FROM cbir_trained_on WHERE training_id = ?) "
             "SELECT (SELECT count(DISTINCT cbir_id) FROM seen), "
-            "(SELECT count(DISTINCT cbir_id) FROM ((FROM now EXCEPT FROM seen) UNION ALL (FROM seen EXCEPT FROM now))), "
+            "(SELECT count(DISTINCT cbir_id) FROM "
+            "((FROM now EXCEPT FROM seen) UNION ALL (FROM seen EXCEPT FROM now))), "
             "(SELECT list(DISTINCT label ORDER BY label) FROM now ANTI JOIN seen USING (label))",
             [training.training_id],
         )
+    removed = db.setting(FORGOTTEN, {}).get(training.training_id, 0)
+    seen, changed = seen + removed, changed + removed
     if changed >= ENOUGH * seen:
         yield f"{changed:,} images have come, gone or changed label (it saw {seen:,})"
     if classes:

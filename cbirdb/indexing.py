@@ -18,8 +18,12 @@ REFIT_GROWTH = 4
 CANDIDATE_PIVOTS = 2048
 
 
+def wanted_terms(db: Database) -> set[terms.TermKey]:
+    return {(term.feature, term.distance) for metric in Metrics(db).values() for term in metric.terms}
+
+
 def update_index(db: Database, progress: Progress) -> None:
-    wanted = {(term.feature, term.distance) for metric in Metrics(db).values() for term in metric.terms}
+    wanted = wanted_terms(db)
     stored, features = terms.stored_pivots(db), vectors.stored_features(db)
     for term in stored.keys() - wanted:
         with db.write():

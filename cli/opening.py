@@ -1,4 +1,4 @@
-"""The three ways in which a command opens its database."""
+"""The ways in which a command opens its database."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,11 +19,25 @@ def advise(images: "Collection") -> None:
         say(sentence)
 
 
+def _checkpoint(images: "Collection") -> None:
+    """Closing does this too, but on a full disk it would leave the changes in the WAL without a word."""
+    images.con.execute("CHECKPOINT")
+
+
 @contextmanager
-def existing(database: Path, *, write: bool = False) -> Iterator["Collection"]:
+def opened(database: Path, *, write: bool) -> Iterator["Collection"]:
     """A database that must be there. Without `write`, other readers can open it meanwhile."""
     with cbirdb.connect(database, read_only=not write, create=False) as con:
         yield (images := cbirdb.Collection(con))
+        if write:
+            _checkpoint(images)
+
+
+@contextmanager
+def existing(database: Path, *, write: bool = False) -> Iterator["Collection"]:
+    """The same, with advice after a change."""
+    with opened(database, write=write) as images:
+        yield images
         if write:
             advise(images)
 
@@ -39,6 +53,7 @@ def created_for(database: Path, inputs: Iterable[Path]) -> Iterator["Collection"
         try:
             yield (images := cbirdb.Collection(con))
             advise(images)
+            _checkpoint(images)
         except CbirError:
             if is_new and not con.execute("FROM cbir_images LIMIT 1").fetchall():
                 con.close()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from .messages import say
+from .messages import progress_bars, say
 from .opening import existing
 from .options import Database, RowFormat
 from .rows import Format, print_arrow
@@ -16,8 +16,8 @@ def remove(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List them, and change nothing.")] = False,
     form: RowFormat = Format.table,
 ) -> None:
-    """Remove images from the collection. Their files stay."""
-    with existing(database, write=not dry_run) as images:
-        report = images.remove(where, dry_run=dry_run)
+    """Erase images from the collection. Their files stay."""
+    with existing(database, write=not dry_run) as images, progress_bars() as show:
+        report = images.remove(where, dry_run=dry_run, progress=show)
     print_arrow(report.images, form)
     say(report)

@@ -25,6 +25,12 @@ def create_derived(db: Database, name: str, transform: Transform) -> None:
     save_arrays(db, vectors.feature_table(name), transform.arrays)
 
 
+def empty_feature(db: Database, feature: StoredFeature) -> None:
+    """Make its lost table anew, for `derive` to fill."""
+    db.rows("DELETE FROM cbir_features WHERE name = ?", [feature.name])
+    vectors.create_feature(db, feature)
+
+
 def drop_feature(db: Database, name: str) -> None:
     for term in terms.stored_pivots(db):
         if term[0] == name:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from cbirdb.arrays import Ids
 from cbirdb.distances import distance_for
 from cbirdb.errors import CbirError
 from cbirdb.learning.calibration import Calibration
@@ -17,9 +18,11 @@ from cbirdb.learning.recipes import Recipe
 from cbirdb.metric import Metric
 from cbirdb.store.database import Database
 from cbirdb.store.derived import drop_feature
+from cbirdb.store.matrices import delete_rows
 from cbirdb.store.vectors import stored_features
 
 DEFAULT, UNTRAINED = "default", "histograms"
+FORGOTTEN = "forgotten_examples"  # the setting: for each training_id, how many of its images were removed
 
 
 @dataclass(frozen=True)
@@ -65,12 +68,42 @@ def save_metric(db: Database, name: str, metric: Metric) -> None:
             known = f"use {', '.join(features)}" if features else "ingest images first"
             raise CbirError(f"the collection has no feature '{term.feature}': {known}.")
         distance_for(term.distance, features[term.feature].kind)
+    _delete_metric(db, name)
+    db.rows("INSERT INTO cbir_metrics VALUES (?, ?)", [name, json.dumps(asdict(metric))])
+
+
+def _delete_metric(db: Database, name: str) -> None:
     db.rows("DELETE FROM cbir_metrics WHERE name = ?", [name])
     db.rows("DELETE FROM cbir_trainings WHERE metric = ?", [name])
     db.remember(
         "calibrations", {own: kept for own, kept in db.setting("calibrations", {}).items() if own != name}
     )
-    db.rows("INSERT INTO cbir_metrics VALUES (?, ?)", [name, json.dumps(asdict(metric))])
+
+
+def drop_metric(db: Database, name: str) -> None:
+    """With the metrics that were defined on its derived features."""
+    stored, features = Metrics(db), stored_features(db)
+    own = {feature for feature in stored[name].features() if features[feature].inputs}
+    dropped = {name} | {other for other, metric in stored.items() if metric.features() & own}
+    for each in dropped:
+        _delete_metric(db, each)
+    if stored.default in dropped:
+        _delete_metric(db, DEFAULT)
+        db.remember("default_metric", min(stored.keys() - dropped, key=UNTRAINED.__ne__, default=UNTRAINED))
+    drop_unused(db)
+
+
+def forget_examples(db: Database, ids: Ids) -> None:
+    """Keep only their number, by which to advise training again."""
+    forgotten = db.setting(FORGOTTEN, {})
+    for training_id, count in db.rows(
+        "SELECT training_id, count(DISTINCT cbir_id) FROM cbir_trained_on "
+        "WHERE cbir_id IN (SELECT unnest(?::BIGINT[])) GROUP BY 1 ORDER BY 1",
+        [ids.tolist()],
+    ):
+        forgotten[training_id] = forgotten.get(training_id, 0) + count
+    db.remember(FORGOTTEN, forgotten)
+    delete_rows(db, ["cbir_trained_on"], ids)
 
 
 def save_training(db: Database, name: str, training: Training, examples: Examples) -> None:

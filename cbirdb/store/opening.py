@@ -8,11 +8,10 @@ import duckdb
 
 from cbirdb.errors import CbirError, explain
 from cbirdb.sqltext import literal
-from cbirdb.store.database import Connection
+from cbirdb.store.database import Connection, Database
 
 # Files made with DuckDB 2's default do not open in DuckDB 1.x, which R and BI tools still embed.
 PORTABLE = "STORAGE_VERSION 'v1.0.0'"
-_MAGIC = slice(8, 12)
 
 
 def open_database(path: Path, *, read_only: bool, create: bool) -> Connection:
@@ -21,11 +20,13 @@ def open_database(path: Path, *, read_only: bool, create: bool) -> Connection:
             if read_only or not create:
                 raise CbirError(f"there is no database at {path}: check the path, or ingest images into it.")
             _create(path)
-        with path.open("rb") as file:
-            # DuckDB would open a CSV or Parquet file too, as a view in memory, and keep nothing written.
-            if file.read(_MAGIC.stop)[_MAGIC] != b"DUCK":
-                raise CbirError(f"{path} is not a DuckDB database: the database comes before other files.")
-        return duckdb.connect(path.absolute(), read_only=read_only)
+        # Only DuckDB opens the file: closing it here would release this process's lock on it.
+        con = duckdb.connect(path.absolute(), read_only=read_only)
+        # DuckDB opens a CSV or Parquet file too, as a view in memory, and keeps nothing written.
+        if Database(con).path is None:
+            con.close()
+            raise _no_database(path)
+        return con
     except OSError as error:
         raise CbirError(f"cannot open {path}: {error.strerror}.") from error
     except duckdb.Error as error:
@@ -34,7 +35,13 @@ def open_database(path: Path, *, read_only: bool, create: bool) -> Connection:
                 f"{path} is held by {holder[1]}, and DuckDB allows one writer or many readers: "
                 "wait for that program to finish, or close it."
             ) from error
+        if re.search("not a valid DuckDB database|in-memory database in read-only", str(error)):
+            raise _no_database(path) from error
         raise CbirError(f"cannot open {path}: {explain(error)}") from error
+
+
+def _no_database(path: Path) -> CbirError:
+    return CbirError(f"{path} is not a DuckDB database: the database comes before other files.")
 
 
 def _create(path: Path) -> None:
