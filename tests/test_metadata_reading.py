@@ -121,3 +121,9 @@ def test_parquet_pandas_and_arrow_give_the_same_rows(tmp_path):
 def test_the_row_numbers_of_a_filtered_data_frame_are_not_a_column():
     frame = pd.DataFrame({"id": list("abcd")})
     assert read_table(frame.iloc[[0, 1, 3]]).column_names == ["id"]
+
+
+def test_ids_that_are_equal_only_as_numbers_stay_apart(tmp_path):
+    (tmp_path / "t.csv").write_text("lesion,size\n1.1,2.0\n1.10,2\n2.1,2.50\n")
+    table = read_table(tmp_path / "t.csv")
+    assert table.to_pydict() == {"lesion": ["1.1", "1.10", "2.1"], "size": [2, 2, 2.5]}

@@ -49,11 +49,19 @@ def typed(cells: pa.ChunkedArray, grouping: str = ",") -> pa.ChunkedArray:
     values = pc.replace_substring_regex(values, r"^(\d{4})/(\d\d)/(\d\d)", r"\1-\2-\3")
     for pattern, kind in TYPES:
         if _all_fit(values, pattern):
+            if kind == pa.float64() and _would_merge(values):
+                break
             try:
                 return values.cast(kind)
             except pa.ArrowInvalid:  # such as the 31st of February
                 break
     return text
+
+
+def _would_merge(numbers: pa.ChunkedArray) -> bool:
+    """Whether there are the likes of both 1.1 and 1.10, which as ids are two."""
+    fractions = pc.unique(numbers.filter(_fits(numbers, r"\d+\.\d*[1-9]0*")))
+    return len(pc.unique(fractions.cast(pa.float64()))) < len(fractions)
 
 
 def _composed(text: pa.ChunkedArray) -> pa.ChunkedArray:
