@@ -104,8 +104,11 @@ def test_each_kind_of_tiff_gives_its_pixels(name):
 def test_a_palette_tiff_and_a_fax_are_turned_once(orientation):
     stored, exif = STORED[orientation](SHOWN), oriented(orientation)
     palette = encoded(Image.fromarray(stored).convert("P"), "TIFF", exif=exif)
-    for content in (palette, encoded(stored, "TIFF", compression="group4", exif=exif)):
-        assert np.array_equal(pixels_of(content), as_rgb(SHOWN * 255))
+    fax = encoded(stored, "TIFF", compression="group4", exif=exif)
+    for source in (palette, fax, Image.open(io.BytesIO(palette))):
+        picture = read_picture(source, 256)
+        assert np.array_equal(picture.pixels, as_rgb(SHOWN * 255))
+        assert picture.orientation == orientation
 
 
 def test_a_tiff_s_pages_are_frames_and_its_previews_are_not():

@@ -11,7 +11,7 @@ from cbirdb.read.decoding import checked_array
 from cbirdb.read.depth import image_of
 from cbirdb.read.frame import Frame, Frames
 from cbirdb.read.limits import check_pixels, our_pixel_limit
-from cbirdb.read.orientation import stated_orientation
+from cbirdb.read.orientation import stated_orientation, to_stored
 from cbirdb.read.scale import reduced_size
 
 # Pillow's name for each format, where its signature begins, and the signature.
@@ -35,8 +35,10 @@ def loaded_frame(image: Image.Image) -> Frame:
     """An image that Pillow has opened or made."""
     if 0 in image.size:
         raise ImageError("the image has no pixels")
-    image.load()
-    return Frame(image, image.size, stated_orientation(image), image.info.get("icc_profile"))
+    undone = stated_orientation(image) if image.format == "TIFF" else None
+    image.load()  # turns a TIFF upright, and drops the tag
+    image = to_stored(image, undone or 1)
+    return Frame(image, image.size, undone or stated_orientation(image), image.info.get("icc_profile"))
 
 
 def _open(content: bytes) -> Image.Image:

@@ -10,10 +10,11 @@ import tifffile
 from PIL import ExifTags, Image, TiffImagePlugin
 
 from cbirdb.errors import ImageError
+from cbirdb.read.common import loaded_frame
 from cbirdb.read.depth import eight_bit, image_of
 from cbirdb.read.frame import Frame, Frames
 from cbirdb.read.limits import check_frames, check_pixels, our_pixel_limit
-from cbirdb.read.orientation import to_stored, valid_orientation
+from cbirdb.read.orientation import valid_orientation
 
 _PHOTOMETRIC = tifffile.PHOTOMETRIC
 _ALPHAS = {tifffile.EXTRASAMPLE.ASSOCALPHA: "a", tifffile.EXTRASAMPLE.UNASSALPHA: "A"}
@@ -60,14 +61,13 @@ def _decode(content: bytes, page: tifffile.TiffPage) -> Frame:
         raise ImageError("the image is damaged: the file is truncated")
     orientation = valid_orientation(page.tags.valueof(ExifTags.Base.Orientation))
     is_plain = page.photometric in _MODES and page.bitspersample >= 8
-    if is_plain and page.compression in tifffile.TIFF.DECOMPRESSORS:
-        image = _from_samples(page)
-    else:  # Pillow interprets palettes, faxes, YCbCr and Lab, and turns them upright as it loads
+    if not is_plain or page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        # Pillow interprets palettes, faxes, YCbCr and Lab.
         with our_pixel_limit():
             opened = TiffImagePlugin.TiffImageFile(io.BytesIO(content))
             opened.seek(page.index)
-        opened.load()
-        image = to_stored(opened, orientation or 1)
+        return loaded_frame(opened)
+    image = _from_samples(page)
     return Frame(image, image.size, orientation, page.iccprofile)
 
 
