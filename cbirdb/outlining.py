@@ -39,7 +39,7 @@ def update_segmenter(db: Database, changed: Ids) -> None:
     """Learn again if there are half as many masks again, or one that it learned from has changed or gone."""
     supplied, before = supplied_ids(db), db.setting(LEARNED_FROM, [])
     teachers = chosen_teachers(supplied)
-    outgrown = len(teachers) > len(before) and len(supplied) >= 1.5 * len(before)
+    outgrown = len(teachers) > max(len(before), FEWEST_MASKS - 1) and len(supplied) >= 1.5 * len(before)
     if outgrown or not np.isin(before, np.setdiff1d(supplied, changed)).all():
         segmenter = learn_segmenter(db, teachers)
         with db.write():

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
@@ -39,7 +39,9 @@ def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         yield batch
 
 
-def streamed(function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4) -> Iterator[Result]:
+def streamed(
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4
+) -> Generator[Result, None, None]:
     """`map` on all cores, in order, with at most `ahead` items a core in hand."""
     pool = ThreadPoolExecutor(CORES)
     running: deque[Future[Result]] = deque()

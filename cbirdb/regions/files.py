@@ -70,7 +70,8 @@ def _targets(paths: Sequence[Path], out: Path) -> dict[Path, Path]:
     owners: dict[str, Path] = {}
     for image in image_files(paths, exclude=out):
         root = next((folder for folder in folders if image.is_relative_to(folder)), image.parent)
-        targets[image] = out / image.parent.relative_to(root) / f"{image.stem}{MASK_SUFFIXES[0]}.png"
+        stem = image.name if image.suffix[1:].isdigit() else image.stem  # a DICOM UID has no extension
+        targets[image] = out / image.parent.relative_to(root) / f"{stem}{MASK_SUFFIXES[0]}.png"
         # Many file systems ignore case.
         if (other := owners.setdefault(str(targets[image]).casefold(), image)) != image:
             raise CbirError(

@@ -98,7 +98,7 @@ def delete_vectors(db: Database, features: Collection[str], ids: Ids) -> None:
 def delete_images(db: Database, ids: Ids) -> None:
     delete_vectors(db, vectors.stored_features(db), ids)
     by_id = ["cbir_items", "cbir_thumbnails", "cbir_masks", "cbir_labels", "cbir_cases", "cbir_annotations"]
-    delete_rows(db, by_id, ids)
+    delete_rows(db, [*by_id, "cbir_metadata_merged"], ids)
     for table in "cbir_paths", "cbir_slides", "cbir_tags":
         db.rows(f"DELETE FROM {table} WHERE content_hash NOT IN (SELECT content_hash FROM cbir_items)")
 
