@@ -277,9 +277,7 @@ def _index(db: Database) -> Iterator[_Fault]:
                 wrong += int((~same).any(axis=1).sum())
             if wrong:
                 broken.append(term)
-                yield _Fault(
-                    table, f"{wrong:,} images have wrong pivot distances", index_again
-                )
+                yield _Fault(table, f"{wrong:,} images have wrong pivot distances", index_again)
         if len(ids) >= SMALLEST_INDEXED and len(measured) < len(ids):
             problem = f"{len(ids) - len(measured):,} images are not indexed"
             yield _Fault(table, problem, index_again)

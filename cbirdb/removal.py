@@ -83,8 +83,8 @@ def _delete(db: Database, ids: Ids) -> None:
         )
         # An imported slide has its name where others have a hash, and the name must go.
         db.rows(
-            f"INSERT INTO cbir_removed FROM ({whole}) WHERE NOT starts_with(content_hash, ?) "
-            "EXCEPT FROM cbir_removed",
+            f"INSERT INTO cbir_removed SELECT content_hash FROM cbir_items SEMI JOIN {gone} USING (cbir_id) "
+            "WHERE NOT starts_with(content_hash, ?) EXCEPT FROM cbir_removed",
             [FILELESS],
         )
     forget(db, ids)

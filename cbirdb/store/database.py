@@ -35,6 +35,7 @@ class Database:
 
     def __init__(self, con: Connection) -> None:
         self.con = con
+        self._frugal = False
         [(self.catalog, self.schema, path, self.read_only)] = self.rows(
             "SELECT database_name, current_schema(), path, readonly FROM duckdb_databases() "
             "WHERE database_name = current_database()"
@@ -148,12 +149,25 @@ class Database:
         self.rows(f"SET memory_limit = '{FRUGAL_MEGABYTES}MB'")
         threshold = self.value("SELECT current_setting('checkpoint_threshold')")
         self.rows("SET checkpoint_threshold = '256MB'")
+        self._frugal = True
         try:
             yield
         finally:
+            self._frugal = False
             self.rows(f"SET memory_limit = {literal(before)}")
             self.rows("RESET memory_limit")
             self.rows(f"SET checkpoint_threshold = {literal(threshold)}")
+
+    @contextmanager
+    def lavish(self) -> Iterator[None]:
+        """Without `frugal`'s memory limit, for work on the user's own tables, whose indexes cannot spill."""
+        if self._frugal:
+            self.rows(f"SET memory_limit = {literal(_default_memory_limit())}")
+        try:
+            yield
+        finally:
+            if self._frugal:
+                self.rows(f"SET memory_limit = '{FRUGAL_MEGABYTES}MB'")
 
     def version(self) -> int:
         return int(self.value(f"SELECT version FROM {self.namespace}.cbir_state"))

@@ -37,7 +37,7 @@ def rewrite(db: Database) -> None:
     )
     _checkpoint_alone(db)
     file, before = db.path.resolve(), _state(db.path)
-    with _private_folder(file.with_name(f"{file.name}.cbir-draft")) as folder:
+    with db.lavish(), _private_folder(file.with_name(f"{file.name}.cbir-draft")) as folder:
         draft = folder / "draft"
         with _attached(db, draft, f"STORAGE_VERSION {literal(version)}, BLOCK_SIZE {block_size}") as copy:
             db.rows(f"COPY FROM DATABASE {identifier(db.catalog)} TO {copy}")
