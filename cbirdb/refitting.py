@@ -11,7 +11,7 @@ from cbirdb.store.database import Database
 from cbirdb.store.examples import load_examples
 from cbirdb.store.matrices import read_ids
 from cbirdb.store.vectors import stored_features
-from cbirdb.train import _save
+from cbirdb.train import save_trained
 
 
 def refit(db: Database, name: str, training_id: str, progress: Progress) -> None:
@@ -36,7 +36,7 @@ def refit(db: Database, name: str, training_id: str, progress: Progress) -> None
     calibration = metrics.read_calibrations(db).get(name)
     renewed = short_hash(training_id, examples.ids.tobytes())[: len(training_id)]
     with db.write():
-        _save(db, name, trained)
+        save_trained(db, name, trained)
         metrics.save_training(db, name, replace(training, training_id=renewed, notes=trained.notes), examples)
         if calibration:
             metrics.save_calibration(db, name, *calibration)

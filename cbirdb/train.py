@@ -103,7 +103,7 @@ def train(
     with db.write():
         for new, own in kept.items():
             if name or candidates[own].method != FIXED:
-                _save(db, new, trained[new])
+                save_trained(db, new, trained[new])
                 recipe = best_of(candidates) if name else candidates[own]
                 save_training(
                     db, new, Training(training_id, recipe, label, where, trained[new].notes), examples
@@ -162,7 +162,7 @@ def _fingerprint(examples: Examples, candidates: Mapping[str, Recipe]) -> str:
     return digest.hexdigest()[:8]
 
 
-def _save(db: Database, name: str, trained: Trained) -> None:
+def save_trained(db: Database, name: str, trained: Trained) -> None:
     stored = vectors.stored_features(db)
     for feature, transform in trained.transforms.items():
         if feature in stored and not stored[feature].inputs:

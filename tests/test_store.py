@@ -80,8 +80,9 @@ def test_a_collection_never_acts_on_the_schema_that_was_used_after_it(changing, 
     assert len(second) == 20
 
 
-def test_a_read_only_database_refuses_changes(lesions, drawn):
-    for change in (lambda: lesions.ingest(drawn.parent / "images"), lambda: lesions.remove("true")):
+def test_a_read_only_database_refuses_changes(lesions, draw, tmp_path):
+    draw(tmp_path, 1, seed=9)
+    for change in (lambda: lesions.ingest(tmp_path), lambda: lesions.remove("true")):
         with pytest.raises(CbirError, match="read-only"):
             change()
 
