@@ -96,6 +96,8 @@ class Results:
     def seen_in_training(self) -> bool:
         """Whether the metric learned this stored image's label, which its results will then repeat."""
         subject = self._ranking.search.subject.id if self._ranking.search else None
+        if subject is None or self.stats.training is None:
+            return False
         with self._using() as db:
             sql = "SELECT 1 FROM cbir_trained_on WHERE training_id = ? AND cbir_id = ?"
             return bool(db.value(sql, [self.stats.training, subject]))

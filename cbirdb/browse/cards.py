@@ -45,7 +45,8 @@ class Cards:
 
     def with_label(self, label: str) -> Ids:
         labels = self._table.column(2)
-        return self.ids[pc.list_parent_indices(labels).filter(pc.equal(pc.list_flatten(labels), label))]
+        places = pc.list_parent_indices(labels).filter(pc.equal(pc.list_flatten(labels), label))
+        return self.ids[np.asarray(places, np.int64)]
 
     def places(self, ids: Sequence[int]) -> Ids:
         places = np.searchsorted(self.ids, ids)

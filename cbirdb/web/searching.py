@@ -29,12 +29,12 @@ class Options(BaseModel):
     cbir_id: Id | None = None
     k: Count = DEFAULT_K
     metric: str | None = None
-    filters: list[Filter] = Field([], max_length=MOST_FILTERS)
+    filters: list[Filter] = Field(default=[], max_length=MOST_FILTERS)
     same_case: bool = False
     per_case: Count | None = None
     box: tuple[float, float, float, float] | None = None
-    more_like: list[Id] = Field([], max_length=MOST_RESULTS)
-    less_like: list[Id] = Field([], max_length=MOST_RESULTS)
+    more_like: list[Id] = Field(default=[], max_length=MOST_RESULTS)
+    less_like: list[Id] = Field(default=[], max_length=MOST_RESULTS)
     slides: bool = False
     by_diagnosis: bool = False
 

@@ -1,6 +1,5 @@
 """Running the application on a socket."""
 
-import errno
 import os
 import socket
 from collections.abc import Callable
@@ -44,7 +43,7 @@ def _listening(host: str, port: int) -> socket.socket:
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
         )
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno in errno.errorcode else "No such address"
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "No such address"
         raise CbirError(
             f"cannot listen on {host}:{port}: {cause}. Choose another --port or --host."
         ) from error
