@@ -32,6 +32,7 @@ function parsed(name, text) {
   if (text === null) return DEFAULTS[name];
   try {
     const value = isText(name) ? text : JSON.parse(text);
+    if (Array.isArray(value) && value.includes(null)) return DEFAULTS[name];
     return kind(value) === (KINDS[name] ?? kind(DEFAULTS[name])) ? value : DEFAULTS[name];
   } catch {
     return DEFAULTS[name];
@@ -52,7 +53,7 @@ export function link(changes) {
 
 /** Change the state. The page is drawn from `popstate` alone, as it is after Back or a link. */
 export function go(changes, { replace = false } = {}) {
-  if (replace) history.replaceState(history.state, "", link(changes));
+  if (replace || link(changes) === link({})) history.replaceState(history.state, "", link(changes));
   else history.pushState({ from: location.hash }, "", link(changes));
   dispatchEvent(new PopStateEvent("popstate"));
 }

@@ -21,9 +21,12 @@ function whySection(result) {
     "section",
     { id: "why" },
     el("h3", {}, "Why it matched"),
-    el("p", {}, `Its distance from the query is ${words.distance(result.distance)}, where 0 means that no difference was found.`),
-    compared && el("ul", {}, parts.map(row)),
-    compared && el("p.quiet.small", {}, "These are the respects that were compared. The longest bar is where the two differ most."),
+    el("p", {}, `Its distance from the query is ${words.distance(result.distance)}; an exact copy would be at 0.`),
+    compared && [
+      el("p", {}, "The two were compared in these respects, and what difference remains lies in:"),
+      el("ul", {}, parts.map(row)),
+      el("p.quiet.small", {}, "The shorter a bar, the less that respect sets them apart."),
+    ],
   );
 }
 
@@ -37,14 +40,14 @@ function recordSection(query, result) {
   return el("section", { id: "record" }, el("h3", {}, "Record"), table);
 }
 
-function slideSection({ cbir_id, name, tile }) {
+function slidePane({ cbir_id, name, tile }) {
   const { x, y, width, height, slide_width, slide_height } = tile;
   const node = figure({ name, picture: imageUrl(cbir_id, "slide"), width: slide_width, height: slide_height });
   addLine(node, "box")(boxPath([x, y, width, height]));
   // On a whole slide the tile is a speck, so lines lead to it from the edges.
   const [across, down] = [x + width / 2, y + height / 2];
   addLine(node, "guide")(`M0 ${down}H${x}M${x + width} ${down}H${slide_width}M${across} 0V${y}M${across} ${y + height}V${slide_height}`);
-  return el("section", { id: "slide" }, el("h3", {}, "On its slide"), node);
+  return el("figure", { id: "slide" }, node, el("figcaption.caption", {}, "This case on its slide"));
 }
 
 export async function showComparison(collection, query, results, state, signal) {
@@ -59,13 +62,14 @@ export async function showComparison(collection, query, results, state, signal) 
     return el("figure", {}, node, el("figcaption.caption", {}, role, label, el("span.name.quiet.apart", {}, name)));
   };
   byId("compare-title").textContent = `Similar case ${place + 1} of ${results.length}`;
-  fill(byId("compare-pair"), pane(figures[0], "Query", query), pane(figures[1], "This case", subject));
+  const { record } = subject;
+  const panes = [pane(figures[0], "Query", query), pane(figures[1], "This case", subject)];
+  fill(byId("compare-pair"), panes, record.tile && slidePane(record));
   zoomTogether(figures, byId("zoom"));
   byId("outlines-choice").hidden = !subject.outline;
   const searchByIt = el("a.button", { href: link({ ...NO_QUERY, id: result.cbir_id }) }, "Search by this case");
   fill(byId("compare-actions"), markButtons(result.cbir_id), searchByIt);
-  const { record } = subject;
-  fill(byId("compare-facts"), whySection(result), recordSection(query.record, record), record.tile && slideSection(record));
+  fill(byId("compare-facts"), whySection(result), recordSection(query.record, record));
 
   for (const [id, step] of [["compare-previous", -1], ["compare-next", 1]]) {
     const open = results.at((place + step) % results.length).cbir_id;

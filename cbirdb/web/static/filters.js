@@ -28,7 +28,12 @@ function rangeInputs(column) {
       const typed = ([end, { value }]) => [end, column.kind === "number" ? Number(value) : value];
       return given.length ? Object.fromEntries(given.map(typed)) : null;
     },
-    write: (filter) => ends.forEach(([end, field]) => (field.value = filter?.[end] ?? "")),
+    write(filter) {
+      for (const [end, field] of ends) {
+        const value = String(filter?.[end] ?? "");
+        if (field.value !== value) field.value = value; // setting it would interrupt a date being typed
+      }
+    },
   };
 }
 

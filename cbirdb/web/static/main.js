@@ -1,6 +1,6 @@
 // Draws the page from its address, at the start and after each change.
 
-import { current } from "./address.js";
+import { DEFAULTS, current, link } from "./address.js";
 import * as api from "./api.js";
 import { showBrowse } from "./browse.js";
 import { byId } from "./dom.js";
@@ -12,12 +12,14 @@ import * as words from "./words.js";
 let drawing = new AbortController();
 let place = null;
 
+const focusOn = (view) => byId(view).querySelector("h1").focus({ preventScroll: true });
+
 /** A new query or view starts at the top, for the eye and for the keyboard. */
 function arrive(view, { id, upload }) {
   for (const name of ["browse", "search"]) byId(name).hidden = name !== view;
   const next = JSON.stringify([id, upload]);
   if (place !== null && place !== next) {
-    byId(view).querySelector("h1").focus({ preventScroll: true });
+    focusOn(view);
     if (view === "search") scrollTo(0, 0);
   }
   place = next;
@@ -27,9 +29,11 @@ async function draw() {
   drawing.abort();
   const { signal } = (drawing = new AbortController());
   const state = current();
+  const hadFocus = document.activeElement !== document.body;
   const view = state.id !== null || state.upload ? "search" : "browse";
   for (const id of ["region", "sql"]) byId(id).close();
   if (state.open === null) byId("compare").close();
+  for (const home of document.querySelectorAll("[data-home]")) home.href = link({ ...DEFAULTS, show: state.show });
   showLoading(true);
   arrive(view, state);
   try {
@@ -39,7 +43,10 @@ async function draw() {
   } catch (error) {
     if (!signal.aborted) showError(error, draw);
   }
-  if (!signal.aborted) showLoading(false);
+  if (signal.aborted) return;
+  showLoading(false);
+  // The control that had the focus may be gone.
+  if (hadFocus && document.activeElement === document.body) focusOn(view);
 }
 
 for (const button of document.querySelectorAll("[data-closes]")) button.onclick = () => button.closest("dialog").close();

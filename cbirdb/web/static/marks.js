@@ -17,6 +17,11 @@ export function resetMarks({ more, less }) {
   showMarks();
 }
 
+function clearMarks() {
+  resetMarks({ more: [], less: [] });
+  refine();
+}
+
 function toggle(id, kind) {
   if (marks.get(id) === kind) marks.delete(id);
   else marks.set(id, kind);
@@ -25,8 +30,8 @@ function toggle(id, kind) {
 
 export function markButtons(id) {
   return Object.entries(WORDS).map(([kind, words]) => {
-    const properties = { ariaLabel: words, ariaPressed: String(marks.get(id) === kind), onclick: () => toggle(id, kind) };
-    const button = el("button.mark", properties, kind === "more" ? "+ More" : "− Less", el("span", {}, " like this"));
+    const properties = { ariaPressed: String(marks.get(id) === kind), onclick: () => toggle(id, kind) };
+    const button = el("button.mark", properties, words);
     Object.assign(button.dataset, { id, kind });
     return button;
   });
@@ -53,7 +58,7 @@ function showMarks() {
   fill(
     byId("marks"),
     Object.keys(WORDS).map(strip),
-    el("button.apart", { id: "clear-marks", onclick: () => refine({ more: [], less: [] }) }, "Clear marks"),
+    el("button.apart", { id: "clear-marks", onclick: clearMarks }, "Clear marks"),
     el("button.primary", { id: "search-again", disabled: !changed, onclick: () => refine() }, "Search again"),
   );
 }

@@ -1,6 +1,6 @@
 // The form beside the results. It is built once for a collection, so that a search never disturbs typing.
 
-import { go } from "./address.js";
+import { current, go } from "./address.js";
 import { shownColumns } from "./cards.js";
 import { byId, el, fill } from "./dom.js";
 import { filterControls } from "./filters.js";
@@ -40,11 +40,13 @@ function build(collection) {
   );
   form.onsubmit = (event) => event.preventDefault();
   form.onchange = ({ target }) => {
+    if (target.type === "date" && target.value.startsWith("0")) return; // the year is half typed
     if (shown.includes(target)) {
       go({ show: columns.filter((_, place) => shown[place].checked).map(({ name }) => name) }, { replace: true });
     } else if (form.reportValidity()) {
       const cases = { same_case: !others.checked, one_each: oneEach.checked, slides: slides.checked };
       refine({ filters: filters.read(), k: k.valueAsNumber, metric: metric.value, ...cases });
+      showOptions(collection, current());
     }
   };
 
@@ -60,5 +62,7 @@ function build(collection) {
 
 export function showOptions(collection, state) {
   if (built?.version !== collection.version) built = { version: collection.version, write: build(collection) };
-  built.write(state);
+  // Once for each address: by the time a search returns, the next field may be half typed.
+  if (built.address !== location.hash) built.write(state);
+  built.address = location.hash;
 }

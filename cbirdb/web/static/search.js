@@ -14,9 +14,13 @@ let query = null;
 let search = null;
 let drawn = null;
 
-const optionsOf = (state) => ({
+function isGrouped({ metrics, default_metric }, { grouped, slides, metric }) {
+  return grouped && !slides && metrics.some(({ name, calibrated }) => calibrated && name === (metric || default_metric));
+}
+
+const optionsOf = (state, grouped) => ({
   cbir_id: state.id ?? undefined,
-  k: state.k,
+  k: grouped ? Math.ceil(state.k / 3) : state.k, // for each diagnosis, so that several fit on the screen
   metric: state.metric || undefined,
   filters: state.filters,
   same_case: state.same_case,
@@ -25,7 +29,7 @@ const optionsOf = (state) => ({
   more_like: state.more,
   less_like: state.less,
   slides: state.slides,
-  by_diagnosis: state.grouped,
+  by_diagnosis: grouped,
 });
 
 const clear = (...ids) => ids.forEach((id) => fill(byId(id)));
@@ -35,12 +39,13 @@ async function loadQuery(collection, { id, upload }, signal) {
   if (query?.key === key) return;
   query = search = drawn = null;
   clear("query", "summary", "results");
+  byId("marks").hidden = true;
   const loading = id === null ? uploadedSubject(upload, collection.max_upload_bytes, signal) : storedSubject(id, signal);
   query = { key, subject: await loading };
 }
 
-async function loadAnswer(state, signal) {
-  const options = optionsOf(state);
+async function loadAnswer(collection, state, signal) {
+  const options = optionsOf(state, isGrouped(collection, state));
   const key = JSON.stringify([options, state.strokes]);
   if (search?.key === key) return;
   search = drawn = null;
@@ -62,7 +67,7 @@ export async function showSearch(collection, state, signal) {
   const view = JSON.stringify({ ...state, open: null });
   if (drawn !== view) {
     showQuery(collection, query.subject, state);
-    await loadAnswer(state, signal);
+    await loadAnswer(collection, state, signal);
     showResults(collection, search, state);
     drawn = view;
   }

@@ -1,10 +1,10 @@
 // Numbers and the library's names, as a doctor would read them.
 
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-export const distance = (value) => String(Number(value.toPrecision(3)));
+export const distance = (value) => (value >= 100 || !value ? value.toFixed() : value.toPrecision(3));
 export const heading = (column) => column.replaceAll("_", " ");
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
-export const diagnosis = (card) => card.labels.join(", ") || "No diagnosis";
+export const diagnosis = (card) => card.labels.join(", ") || "Unlabelled";
 
 /** Never 0% or 100%: neither is known. */
 export function percent(share) {
