@@ -71,7 +71,7 @@ def feedback_gain(trained, queries, gallery):
 def one_fold(db, queries, training):
     trained = follow(best_of(candidates_for(db, training, None, "selected")), training, "best")
     answers = answer(trained, queries, training)
-    shares = Calibration.from_plain(trained.notes["calibration"]).shares(answers.nearest)
+    shares = Calibration.from_plain(trained.notes["calibration"]).shares(answers.nearest, answers.scores)
     return answers.precision, shares, feedback_gain(trained, queries, training), [trained.notes["winner"]]
 
 

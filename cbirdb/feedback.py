@@ -3,6 +3,7 @@
 import numpy as np
 
 from cbirdb.arrays import Array, Vector
+from cbirdb.metric import is_scores
 
 PULL, PUSH = 0.75, 0.25
 DOUBT = 1e-3  # no one mark rules a class out altogether
@@ -10,7 +11,7 @@ DOUBT = 1e-3  # no one mark rules a class out altogether
 
 def feedback_kind(feature: str, kind: str) -> str:
     """A learned metric's class scores move by a rule of their own."""
-    return "scores" if feature.endswith("_scores") else kind
+    return "scores" if is_scores(feature) else kind
 
 
 def moved(kind: str, query: Vector, more: Array, less: Array) -> Vector:

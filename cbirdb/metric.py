@@ -10,6 +10,11 @@ from cbirdb.errors import CbirError
 Weights = Sequence[float] | Mapping[str, float]
 
 
+def is_scores(feature: str) -> bool:
+    """Whether it holds a classifier's score for each class."""
+    return feature.endswith("_scores")
+
+
 def _weight(value: Any) -> float:
     try:
         weight = float(value)

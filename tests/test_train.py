@@ -137,6 +137,9 @@ def test_unanimous_neighbours_that_are_right_seven_times_in_ten_get_seven_tenths
         np.where(np.eye(3, dtype=bool)[said], 0.1, 1.0)[..., None]
         + np.sort(rng.random((count, 3, NEIGHBOURS))) / 10
     )
-    shares = Calibration.fit(nearest, labels, ("a", "b", "c")).shares(nearest)
+    scores = np.full(labels.shape, 0.5)
+    shares = Calibration.fit(nearest, scores, labels, np.arange(count), ("a", "b", "c")).shares(
+        nearest, scores
+    )
     assert shares[np.arange(count), said].mean() == pytest.approx(0.7, abs=0.02)
     assert shares.max() < 0.8

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from cbirdb.arrays import Array
-from cbirdb.evaluation.ranking import Ranker
+from cbirdb.evaluation.ranking import Ranker, feature_vectors
 from cbirdb.evaluation.scores import SHOWN, class_mean, find_hits, precision_at
-from cbirdb.learning.calibration import Calibration, nearest_by_class
+from cbirdb.learning.calibration import Calibration, nearest_by_class, own_scores
 from cbirdb.learning.examples import Examples, Trained
 from cbirdb.learning.recipes import Recipe
 from cbirdb.metric import Metric
@@ -27,7 +28,9 @@ class Answers(NamedTuple):
 
     labels: Array
     precision: Array
-    nearest: Array  # as calibration takes it
+    nearest: Array  # this and the rest as calibration takes them
+    scores: Array
+    cases: Array
 
     def class_mean(self) -> float:
         return float(class_mean(self.precision, self.labels))
@@ -86,12 +89,14 @@ def compare(
 
 def answer(trained: Trained, queries: Examples, gallery: Examples) -> Answers:
     ranker = Ranker(trained, queries, gallery, np.float32)
+    scores = own_scores(trained.metric, partial(feature_vectors, trained, queries), queries.labels.shape)
 
     def block_answers(block: slice) -> Answers:
         distances, labels = ranker.root_distances(block), queries.labels[block]
         [(_, found)] = ranker.rank_for_each(block, [None], SHOWN, distances)
         precision = precision_at(find_hits(labels, gallery.labels, found), found, SHOWN)
-        return Answers(labels, precision, nearest_by_class(distances, gallery.labels))
+        nearest = nearest_by_class(distances, gallery.labels)
+        return Answers(labels, precision, nearest, scores[block], queries.cases[block])
 
     return _joined(list(ranker.each_block(block_answers)))
 
@@ -101,7 +106,7 @@ def _joined(parts: list[Answers]) -> Answers:
 
 
 def _standing(answers: Answers, classes: tuple[str, ...]) -> Standing:
-    calibration = Calibration.fit(answers.nearest, answers.labels, classes)
+    calibration = Calibration.fit(answers.nearest, answers.scores, answers.labels, answers.cases, classes)
     return Standing(answers.class_mean(), float(answers.precision.mean()), len(answers.labels), calibration)
 
 

@@ -4,13 +4,14 @@ A trained metric's first ten results agree with one another more often than they
 is no probability. A logistic model, fitted on queries that training never saw, turns it into one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from cbirdb.arrays import Array
+from cbirdb.metric import Metric, is_scores
 
 NEIGHBOURS = 10  # of each class
 _PENALTY = 0.5
@@ -26,7 +27,14 @@ def nearest_by_class(distances: Array, labels: Array) -> Array:
     return nearest
 
 
-def _evidence(nearest: Array, scale: float) -> tuple[Array, Array]:
+def own_scores(metric: Metric, vectors: Callable[[str], Array], shape: tuple[int, int]) -> Array:
+    """Query x class: what the metric's classifier makes of each query. Without one, a half for all."""
+    scored = [term.feature for term in metric.terms if is_scores(term.feature) and not metric.branches]
+    scores = vectors(scored[0]) if scored else None
+    return np.full(shape, 0.5) if scores is None or scores.shape != shape else scores.astype(float).clip(0, 1)
+
+
+def _evidence(nearest: Array, scores: Array, scale: float, exclusive: bool) -> tuple[Array, Array]:
     """Query x class x cue, and whether the class has any image."""
     found = np.isfinite(nearest)
     present = found[:, :, 0]
@@ -39,6 +47,7 @@ def _evidence(nearest: Array, scale: float) -> tuple[Array, Array]:
         votes / np.maximum(votes.sum(axis=1, keepdims=True), 1),
         np.log1p(behind),
         behind / (behind + best + 1e-9),
+        (np.log(scores + 1e-9) - (0 if exclusive else np.log(1 - scores + 1e-9))) / 5,
     )
     return np.stack(cues, axis=2), present
 
@@ -61,8 +70,10 @@ class Calibration:
         return cls(tuple(plain["classes"]), plain["exclusive"], plain["scale"], tuple(plain["weights"]))
 
     @classmethod
-    def fit(cls, nearest: Array, labels: Array, classes: tuple[str, ...]) -> "Calibration":
-        """From `nearest_by_class` of queries that the metric never saw, and their true labels."""
+    def fit(
+        cls, nearest: Array, scores: Array, labels: Array, cases: Array, classes: tuple[str, ...]
+    ) -> "Calibration":
+        """From queries that the metric never saw: `nearest_by_class`, their own scores, labels and cases."""
         from scipy.optimize import minimize  # a search reads a calibration, and must not wait for this
 
         finite = nearest[np.isfinite(nearest)]
@@ -70,10 +81,12 @@ class Calibration:
             float(finite.std() if finite.size else 0) or 1.0,
             bool(labels.sum(axis=1).max() == 1),
         )
-        cues, present = _evidence(nearest, scale)
+        cues, present = _evidence(nearest, scores, scale, exclusive)
         # A query whose class had no image to find says nothing of how to weigh those that had.
         counted = present & (labels & present).any(axis=1, keepdims=True) if exclusive else present
-        strength = _PENALTY * np.append(np.full(cues.shape[2], 0.02), np.ones(len(classes)))
+        # Views of one case err together, so a class's bias rests on the number of cases.
+        views = len(cases) / len(np.unique(cases))
+        strength = _PENALTY * np.append(np.full(cues.shape[2], 0.02), np.full(len(classes), views))
 
         def loss(weights: Array) -> tuple[float, Array]:
             shares = _shares(cues, present, weights, exclusive).clip(1e-12, 1 - 1e-12)
@@ -85,6 +98,7 @@ class Calibration:
         fitted = minimize(loss, np.zeros(len(strength)), jac=True, method="L-BFGS-B").x
         return cls(classes, exclusive, scale, tuple(fitted.tolist()))
 
-    def shares(self, nearest: Array) -> Array:
+    def shares(self, nearest: Array, scores: Array) -> Array:
         """Query x class."""
-        return _shares(*_evidence(nearest, self.scale), np.array(self.weights), self.exclusive)
+        evidence = _evidence(nearest, scores, self.scale, self.exclusive)
+        return _shares(*evidence, np.array(self.weights), self.exclusive)

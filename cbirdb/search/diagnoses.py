@@ -7,7 +7,7 @@ import numpy as np
 from cbirdb.arrays import Array
 from cbirdb.errors import CbirError
 from cbirdb.index.nearest import Goal
-from cbirdb.learning.calibration import NEIGHBOURS
+from cbirdb.learning.calibration import NEIGHBOURS, own_scores
 from cbirdb.search.planner import find_nearest
 from cbirdb.search.query import Query
 from cbirdb.search.search import Ranking
@@ -37,7 +37,8 @@ def diagnose(ranking: Ranking, count: int) -> list[tuple[str, float, Ranking]]:
         nearest[0, place, : len(distances)] = distances
         found = find_nearest(search.space, _within(asked, members), search.query.reach, False)
         cases.append(Ranking(found.ids, found.distances, snapshot.paths(found.ids), stats, search))
-    shares = calibration.shares(nearest)[0].tolist()
+    scores = own_scores(search.metric, lambda name: search.subject.feature(name)[None], nearest.shape[:2])
+    shares = calibration.shares(nearest, scores)[0].tolist()
     return sorted(zip(calibration.classes, shares, cases, strict=True), key=lambda entry: -entry[1])
 
 
