@@ -17,7 +17,7 @@ import duckdb
 from cbirdb.browse.catalog import Catalog
 from cbirdb.collection import Collection
 from cbirdb.errors import CbirError, plain_errors
-from cbirdb.read.contents import _kept_file, _kept_slide
+from cbirdb.read.contents import forget_files
 from cbirdb.sqltext import literal
 from cbirdb.store.database import FRUGAL_MEGABYTES, Connection
 
@@ -107,8 +107,7 @@ class Visits:
         if self._host:
             self._host.close()
         self._host, self._visit, self._attached = None, None, False
-        _kept_file.cache_clear()
-        _kept_slide.cache_clear()
+        forget_files()
         gc.collect()  # the mapped cache is held in cycles
 
     def _stamp(self) -> tuple[int, int, int] | None:

@@ -71,3 +71,9 @@ def _file_errors(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise ImageError(f"{path} cannot be read: {error.strerror}") from error
+
+
+def forget_files() -> None:
+    """Drop the files that are kept open or in memory."""
+    _kept_file.cache_clear()
+    _kept_slide.cache_clear()

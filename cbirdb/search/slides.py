@@ -5,6 +5,7 @@ the query's tiles, of the distance to its own nearest tile. Any file with frames
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -69,8 +70,8 @@ def nearest_slides(
     return Nearest(ids, means, listed[0].plan, min(_mean_compared([*listed, *measured], goals), len(tiles)))
 
 
-def _unlimited(goal: Goal, **changes: object) -> Goal:
-    return goal._replace(limit=np.array([np.inf]), **changes)  # type: ignore[arg-type]
+def _unlimited(goal: Goal, **changes: Any) -> Goal:
+    return goal._replace(limit=np.array([np.inf]), **changes)
 
 
 def _with(goal: Goal, ids: Ids, distances: Array, image: int, distance: float) -> tuple[Ids, Array]:
