@@ -1,19 +1,21 @@
 """Adding new files: on all cores, in bounded memory, and a batch at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import chain
+from itertools import chain, tee
+from pathlib import Path
 
 from cbirdb.cutting import Cutter, examine_part
 from cbirdb.describing import Describer
 from cbirdb.examining import Job, Outcome, description_of, examine_all
+from cbirdb.hashes import Hashes
 from cbirdb.ingest_report import IngestReport
+from cbirdb.listing import Listing
 from cbirdb.progress import Progress, counted
 from cbirdb.saving import in_batches, save_descriptions
 from cbirdb.store import files, images
 from cbirdb.store.database import Database
-from cbirdb.store.fileless import slides_as_cases
 from cbirdb.store.files import UNFINISHED
 from cbirdb.store.slides import save_slides
 from cbirdb.store.tags import add_tags
@@ -28,18 +30,18 @@ class Adder:
         self, db: Database, report: IngestReport, dicom_tags: Sequence[str], restore: bool, progress: Progress
     ) -> None:
         self._db, self._report, self._dicom_tags, self._progress = db, report, dicom_tags, progress
-        self._known = files.known_contents(db)
-        self._gone: set[str] = set()
-        self._cut: set[str] = set()  # the paths that have given tiles or frames
         gone, thinned = files.removed_contents(db)
-        if restore:
-            self._known -= thinned
-        else:
-            self._known, self._gone = self._known | thinned, gone
+        self._known = Hashes(files.known_contents(db)) | (() if restore else thinned)
+        self._gone = set() if restore else gone
+        self._returning = gone | thinned if restore else set()
+        self._cut: set[str] = set()  # the paths that have given tiles or frames
+        self._recorded: set[str] = set()  # the paths that may come again, and have a row
 
-    def add(self, jobs: Sequence[Job]) -> None:
+    def add(self, listed: Listing, masks: Mapping[str, Path]) -> None:
         """Single images first, then the slides and films."""
         describer = Describer.of(self._db)
+        self._recorded = files.recorded_paths(self._db, listed.table)
+        sent, jobs = tee(Job(file, path, masks.get(file.path)) for file, path in listed)
         examine = partial(examine_all, describer, self._dicom_tags, self._known | self._gone)
         ahead = 2 if describer.has_encoders else 32  # an encoder's input is far larger than a description
         uncut: list[Job] = []
@@ -52,8 +54,8 @@ class Adder:
                     yield outcome
 
         # Closing drops the work that is queued, which an interrupted process would otherwise wait for.
-        with closing(streamed(examine, _shares(jobs), ahead)) as shares:
-            outcomes = counted(chain.from_iterable(shares), self._progress, "describing", len(jobs))
+        with closing(streamed(examine, _shares(sent), ahead)) as shares:
+            outcomes = counted(chain.from_iterable(shares), self._progress, "describing", len(listed))
             self._save(describer, singles(outcomes))
         stored = partial(images.items_of_content, self._db)
         cutter = Cutter(describer, self._dicom_tags, self._known | self._gone, stored, self._progress)
@@ -85,10 +87,13 @@ class Adder:
             if read:
                 with db.write():
                     _save_new(db, fresh)
+                    files.unremove(db, self._returning & {each.content_hash for each in fresh})
                     latest = {outcome.file.path: outcome for outcome in read}.values()
-                    files.record_files(db, {_as_recorded(each): each.content_hash for each in latest})
+                    contents = {_as_recorded(each): each.content_hash for each in latest}
+                    files.record_files(db, contents, self._recorded)
             files.forget_paths(db, gone)
             files.record_errors(db, causes)
+        self._recorded.update(outcome.file.path for outcome in read if outcome.unfinished)
         report.added += len(fresh)
         report.skipped += skipped
         report.removed += len(gone)
@@ -130,9 +135,10 @@ def _save_new(db: Database, outcomes: Sequence[Outcome]) -> None:
     if not outcomes:
         return
     items, thumbnails, descriptions = zip(*(each.new for each in outcomes if each.new), strict=True)
-    save_descriptions(db, images.add_items(db, items, thumbnails), descriptions)
+    ids = images.add_items(db, items, thumbnails)
+    save_descriptions(db, ids, descriptions)
     add_tags(db, {each.content_hash: each.tags for each in outcomes if each.tags})
     save_slides(db, {each.content_hash: each.slide for each in outcomes if each.slide})
-    if any(each.unfinished for each in outcomes):
-        slides_as_cases(db)
-    files.unremove(db, {each.content_hash for each in outcomes})
+    # A tile's or a frame's case is its file, until the metadata gives it another.
+    parts = zip(ids.tolist(), outcomes, strict=True)
+    images.add_cases(db, {image: each.file.path for image, each in parts if each.unfinished})

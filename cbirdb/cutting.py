@@ -1,6 +1,6 @@
 """Files that hold many images, slides and films, as a stream of parts that can be taken up at any point."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -44,7 +44,7 @@ def examine_part(describer: Describer, part: Part) -> Outcome:
 class Cutter:
     describer: Describer
     dicom_tags: Sequence[str]
-    passed: Collection[str]  # the hashes of the files that need no reading
+    passed: Container[str]  # the hashes of the files that need no reading
     stored_items: Callable[[str], list[Item]]  # by hash
     progress: Progress
     _begun: set[str] = field(default_factory=set)

@@ -1,6 +1,5 @@
 """The steps of an ingest. Each finds for itself what is left to do, and writes nothing if that is nothing."""
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,44 +10,23 @@ from cbirdb.adding import Adder
 from cbirdb.arrays import Ids
 from cbirdb.backfill import backfill, incomplete_ids
 from cbirdb.errors import CbirError, ImageError
-from cbirdb.examining import Job
 from cbirdb.ingest_report import IngestReport
+from cbirdb.listing import Listing, list_files
 from cbirdb.outlining import update_segmenter
 from cbirdb.progress import Progress
 from cbirdb.read.contents import read_file
 from cbirdb.read.masks import MaskFinder
-from cbirdb.read.walk import image_files
 from cbirdb.store import files, images
 from cbirdb.store.database import Database
-from cbirdb.store.files import File
 from cbirdb.store.masks import mask_hashes_by_path
 from cbirdb.tagging import tag_stored
 
 __all__ = ["IngestReport", "ingest_files", "list_files"]
 
 
-def list_files(paths: Sequence[Path], masks: Path | None) -> dict[File, Path]:
-    """Each file as the tables name it, and where to read it. Bytes that are not UTF-8 are named as \\xNN."""
-    if not paths:
-        return {}
-    found = image_files([path.expanduser().resolve() for path in paths], exclude=masks)
-    if not (listed := {_as_listed(path): path for path in found}):
-        raise CbirError(f"there are no image files in {', '.join(map(str, paths))}.")
-    return listed
-
-
-def _as_listed(path: Path) -> File:
-    name = os.fsencode(path).decode(errors="backslashreplace")
-    try:
-        status = path.stat()
-    except OSError:  # reading it will give the cause
-        return File(name, 0, 0)
-    return File(name, status.st_size, status.st_mtime_ns)
-
-
 def ingest_files(
     db: Database,
-    listed: Mapping[File, Path],
+    listed: Listing,
     masks: Path | None,
     progress: Progress,
     dicom_tags: Sequence[str] = (),
@@ -56,22 +34,22 @@ def ingest_files(
 ) -> IngestReport:
     report = IngestReport()
     found = _find_masks(db, listed, masks, report) if db.setting("preset") == "skin" else {}
-    usable = [file for file in listed if file.path not in report.errors]
-    waiting = [Job(file, listed[file], found.get(file.path)) for file in files.unseen(db, usable, restore)]
-    report.skipped = len(usable) - len(waiting)
+    usable = listed.split(list(report.errors))[1]
+    masked, bare = Listing(files.unseen(db, usable.table, restore)).split(list(found))
+    report.skipped = len(usable) - len(masked) - len(bare)
 
-    def add(jobs: Sequence[Job]) -> None:
-        if jobs:
-            Adder(db, report, dicom_tags, restore, progress).add(jobs)
+    def add(waiting: Listing) -> None:
+        if waiting:
+            Adder(db, report, dicom_tags, restore, progress).add(waiting, found)
 
     # Supplied masks go first, since the segmenter that outlines the other images learns from them.
-    add([job for job in waiting if job.mask])
+    add(masked)
     new_masks = _new_masks(db, found)
     remasked = np.array(sorted(new_masks), np.int64)
     _update(db, remasked, new_masks, report, progress)
     update_segmenter(db, remasked)
     added = report.added
-    add([job for job in waiting if not job.mask])
+    add(bare)
     report.unmasked = report.added - added if masks else 0
 
     _tidy(db, report)
@@ -83,11 +61,9 @@ def ingest_files(
     return report
 
 
-def _find_masks(
-    db: Database, listed: Mapping[File, Path], folder: Path | None, report: IngestReport
-) -> dict[str, Path]:
-    finder, found = MaskFinder(folder, listed.values()), {}
-    for file, path in listed.items():
+def _find_masks(db: Database, listed: Listing, folder: Path | None, report: IngestReport) -> dict[str, Path]:
+    finder, found = MaskFinder(folder, (path for _, path in listed)), {}
+    for file, path in listed:
         try:
             if mask := finder.find(path):
                 found[file.path] = mask

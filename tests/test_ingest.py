@@ -14,7 +14,7 @@ from PIL import Image
 from reference_search import BruteForce
 
 import cbirdb
-from cbirdb import CbirError, ingest, saving
+from cbirdb import CbirError, ingest, listing, saving
 from cbirdb.describing import Describer
 from cbirdb.examining import Job, examine
 from cbirdb.store.database import Database
@@ -191,7 +191,7 @@ def test_an_ingest_that_finds_nothing_new_writes_nothing(empty, draw, tmp_path):
 
 def test_files_that_vanish_or_lead_nowhere_do_not_stop_the_rest(empty, photos, monkeypatch):
     (photos / "nowhere.png").symlink_to(photos / "absent")
-    walk = ingest.image_files
+    walk = listing.image_files
 
     def vanishing(*arguments, **options):
         found = list(walk(*arguments, **options))
@@ -199,7 +199,7 @@ def test_files_that_vanish_or_lead_nowhere_do_not_stop_the_rest(empty, photos, m
         yield from found
         (photos / "s0-0005.png").unlink()  # before it is read
 
-    monkeypatch.setattr(ingest, "image_files", vanishing)
+    monkeypatch.setattr(listing, "image_files", vanishing)
     report = empty.ingest(photos)
     assert report.added == 6
     assert all("No such file" in report.errors[str(photos / f"s0-000{number}.png")] for number in (1, 5))
@@ -259,7 +259,7 @@ def test_the_work_on_a_file_can_be_sent_to_another_process_and_back(empty, photo
         return pickle.loads(pickle.dumps(value))
 
     empty.ingest(photos / "s0-0000.png")
-    [job] = (Job(*listed) for listed in ingest.list_files([photos / "s0-0000.png"], None).items())
+    [job] = (Job(*listed) for listed in ingest.list_files([photos / "s0-0000.png"], None))
     function, *arguments = sent((examine, Describer.of(Database(empty.con)), (), set(), job))
     [(stored,)] = rows(empty, "SELECT vector FROM cbir_feature_gaussian")
     assert np.allclose(sent(function(*arguments)).new.description.vectors["gaussian"], stored)

@@ -45,7 +45,7 @@ def derive(db: Database, among: Ids | None = None) -> None:
         if not feature.inputs:
             continue
         ready = vectors.complete_ids(db, feature.inputs, among)
-        missing = np.setdiff1d(ready, vectors.described_ids(db, feature.name), assume_unique=True)
+        missing = np.setdiff1d(ready, vectors.described_ids(db, feature.name, ready), assume_unique=True)
         if len(missing):
             transform = read_transform(db, feature)
             for ids in np.split(missing, range(BATCH, len(missing), BATCH)):

@@ -1,12 +1,13 @@
 """The files that ingest has seen: where each content was found, and what could not be read."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from cbirdb.store.database import Database
+from cbirdb.store.matrices import BATCH, read_ids
 
 UNFINISHED = -1  # recorded as the time of a file that has tiles or frames still to come
 _AMONG_PATHS = "path IN (SELECT unnest(?::VARCHAR[]))"
@@ -22,19 +23,28 @@ def _as_table(files: Sequence[File]) -> pa.Table:
     return pa.table(dict(zip(File._fields, zip(*files, strict=True), strict=True)))
 
 
-def unseen(db: Database, files: Sequence[File], restore: bool = False) -> list[File]:
-    """Those that are new, or whose size or time has changed. To `restore`, also those that lost images."""
-    if not files:
-        return []
-    with db.lend(_as_table(files).append_column("place", pa.arange(0, len(files)))) as listed:
+def unseen(db: Database, listed: pa.Table, restore: bool = False) -> pa.Table:
+    """The files that are new, or have another size or time. To `restore`, also those that lost images."""
+    with db.lend(listed.append_column("place", pa.arange(0, len(listed)))) as lent:
         seen = "(FROM cbir_paths ANTI JOIN cbir_removed USING (content_hash))" if restore else "cbir_paths"
-        new = db.arrow(f"SELECT place FROM {listed} ANTI JOIN {seen} USING (path, size, modified_ns)")
-    return [files[place] for place in sorted(new["place"].to_pylist())]
+        new = read_ids(db, f"SELECT place FROM {lent} ANTI JOIN {seen} USING (path, size, modified_ns)")
+    return listed if len(new) == len(listed) else listed.take(new)
 
 
-def known_contents(db: Database) -> set[str]:
-    """The hashes of the files that were read to their end."""
-    return _hashes(db, f"cbir_paths WHERE modified_ns <> {UNFINISHED}")
+def recorded_paths(db: Database, listed: pa.Table) -> set[str]:
+    """Those of these files that an earlier ingest has read, or begun to."""
+    with db.lend(listed) as lent:
+        return set(db.arrow(f"SELECT path FROM cbir_paths SEMI JOIN {lent} USING (path)")["path"].to_pylist())
+
+
+def known_contents(db: Database) -> Iterator[str]:
+    """The hashes of the files that were read to their end, and have lost no image."""
+    found = db.arrow(
+        "SELECT content_hash FROM cbir_paths ANTI JOIN cbir_removed USING (content_hash) "
+        f"WHERE modified_ns <> {UNFINISHED}"
+    )
+    for chunk in found.to_batches(BATCH):
+        yield from chunk["content_hash"].to_pylist()
 
 
 def removed_contents(db: Database) -> tuple[set[str], set[str]]:
@@ -49,19 +59,21 @@ def _hashes(db: Database, rows: str) -> set[str]:
 
 def unremove(db: Database, hashes: Collection[str]) -> None:
     """These files are getting images back. Until they have them all, none of their paths counts as read."""
-    if back := list(_hashes(db, "cbir_removed").intersection(hashes)):
+    if back := list(hashes):
         among = "content_hash IN (SELECT unnest(?::VARCHAR[]))"
         db.rows(f"UPDATE cbir_paths SET modified_ns = {UNFINISHED} WHERE {among}", [back])
         db.rows(f"DELETE FROM cbir_removed WHERE {among}", [back])
 
 
-def record_files(db: Database, contents: Mapping[File, str]) -> None:
-    """Note the content hash that each file has now."""
+def record_files(db: Database, contents: Mapping[File, str], recorded: Container[str]) -> None:
+    """Note the content hash that each file has now. Only the `recorded` paths have a row to replace."""
+    paths = [file.path for file in contents]
+    if again := [path for path in paths if path in recorded]:  # this reads the whole table
+        db.rows(f"DELETE FROM cbir_paths WHERE {_AMONG_PATHS}", [again])
     rows = _as_table(list(contents)).append_column("content_hash", pa.array(contents.values()))
     with db.lend(rows) as read:
-        for table in ("cbir_paths", "cbir_errors"):
-            db.rows(f"DELETE FROM {table} WHERE path IN (SELECT path FROM {read})")
-    db.insert("cbir_paths", rows)
+        db.rows(f"DELETE FROM cbir_errors WHERE path IN (SELECT path FROM {read})")
+        db.rows(f"INSERT INTO cbir_paths BY NAME FROM {read}")
 
 
 def record_errors(db: Database, causes: Mapping[str, str], cleared: Collection[str] = ()) -> None:
@@ -86,16 +98,16 @@ def forget_paths(db: Database, paths: Sequence[str]) -> None:
 
 def find_moves(db: Database) -> dict[str, str]:
     """For each content whose shown path is gone or holds something else, another of its paths."""
-    choices = db.rows(
-        "SELECT content_hash, shown, list(path ORDER BY path) "
-        "FROM (SELECT DISTINCT content_hash, path AS shown FROM cbir_items) "
-        "JOIN cbir_paths USING (content_hash) GROUP BY ALL HAVING bool_or(path <> shown)"
+    choices = db.rows(  # lists cannot spill to disk, so they are made only for the contents with another path
+        "WITH others AS (SELECT DISTINCT content_hash, i.path AS shown "
+        "FROM cbir_items i JOIN cbir_paths p USING (content_hash) WHERE i.path <> p.path) "
+        "SELECT content_hash, shown, list(path) FROM others JOIN cbir_paths USING (content_hash) GROUP BY ALL"
     )
     exists = os.path.exists  # Path.exists raises where a folder may not be entered
     return {
         content: moved
         for content, shown, paths in choices
-        if (shown not in paths or not exists(shown)) and (moved := next(filter(exists, paths), None))
+        if (shown not in paths or not exists(shown)) and (moved := min(filter(exists, paths), default=None))
     }
 
 

@@ -1,6 +1,6 @@
 """The images of a collection: adding them, picking them out with SQL, and deleting them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import duckdb
@@ -45,6 +45,12 @@ def add_items(db: Database, items: Sequence[Item], thumbnails: Sequence[bytes] =
     if thumbnails:
         db.insert("cbir_thumbnails", pa.table({"cbir_id": ids, "jpeg": thumbnails}))
     return ids
+
+
+def add_cases(db: Database, cases: Mapping[int, str]) -> None:
+    """For new images."""
+    if cases:
+        db.insert("cbir_cases", pa.table({"cbir_id": list(cases), "cbir_case": list(cases.values())}))
 
 
 def all_ids(db: Database) -> Ids:

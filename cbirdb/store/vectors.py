@@ -70,15 +70,22 @@ def add_vectors(db: Database, name: str, ids: Ids, vectors: Array) -> None:
     db.insert(feature_table(name), pa.table(columns))
 
 
-def described_ids(db: Database, name: str) -> Ids:
-    return read_ids(db, f"SELECT cbir_id FROM {identifier(feature_table(name))}")
+def described_ids(db: Database, name: str, among: Ids | None = None) -> Ids:
+    sql = f"SELECT cbir_id FROM {identifier(feature_table(name))}"
+    if among is None:
+        return read_ids(db, sql)
+    if not len(among):
+        return among
+    # The range lets DuckDB pass over whole row groups.
+    found = read_ids(db, f"{sql} WHERE cbir_id BETWEEN ? AND ?", (int(among.min()), int(among.max())))
+    return among[np.isin(among, found, kind="table")]
 
 
 def complete_ids(db: Database, names: Sequence[str], among: Ids | None = None) -> Ids:
     """The images that have all these features."""
     ids = described_ids(db, names[0]) if among is None else among
     for name in names:
-        ids = ids[np.isin(ids, described_ids(db, name), kind="table")]
+        ids = described_ids(db, name, ids)
     return ids
 
 
