@@ -1,5 +1,6 @@
 """What the benchmarks share: where the data is, how things are timed, and how figures are printed."""
 
+import math
 import os
 import subprocess
 import sys
@@ -13,23 +14,29 @@ sys.path.insert(0, str(ROOT / "tests"))  # the reference implementations live wi
 
 from data_sets import DATA  # noqa: E402
 
-__all__ = ["CORES", "DATA", "WORK", "cbirdb_process", "milliseconds", "print_table", "process"]
+__all__ = ["CORES", "DATA", "WORK", "cbirdb_process", "milliseconds", "print_table", "process", "seconds"]
 
 WORK = Path(os.environ.get("CBIRDB_BENCH_WORK", ROOT / "bench" / "work"))
 WORK.mkdir(parents=True, exist_ok=True)
 CORES = os.cpu_count()
 
 
-def milliseconds(function, inputs, warm_up=3):
-    """The median and the 95th percentile of one call, over the inputs."""
+def milliseconds(function, inputs, warm_up=3, patience=math.inf):
+    """The median and the 95th percentile of one call, over as many inputs as `patience` seconds allow."""
     for value in inputs[:warm_up]:
         function(value)
     times = []
     for value in inputs:
-        started = time.perf_counter()
-        function(value)
-        times.append(time.perf_counter() - started)
+        times.append(seconds(function, value))
+        if sum(times) > patience:
+            break
     return np.percentile(times, [50, 95]) * 1000
+
+
+def seconds(function, *arguments, **options):
+    started = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - started
 
 
 def process(*command):
@@ -46,10 +53,14 @@ def cbirdb_process(*arguments):
     return process(Path(sys.executable).with_name("cbirdb"), *arguments)
 
 
+def cell(value):
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def print_table(header, rows):
     """As Markdown, a row as soon as it is measured."""
-    print("\n| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")
+    print("\n| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|", flush=True)
     for row in rows:
-        print(
-            "| " + " | ".join(f"{v:.3g}" if isinstance(v, float) else str(v) for v in row) + " |", flush=True
-        )
+        print("| " + " | ".join(map(cell, row)) + " |", flush=True)

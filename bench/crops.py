@@ -48,5 +48,9 @@ def crop_database(count):
     return path
 
 
+def ingest_cost(count):
+    return json.loads(crop_database(count).with_suffix(".json").read_text())
+
+
 if __name__ == "__main__":
-    print(crop_database(int(sys.argv[1])).with_suffix(".json").read_text())
+    print(ingest_cost(int(sys.argv[1])))

@@ -4,6 +4,7 @@ python bench/search.py [IMAGES] [METRIC...]
 """
 
 import sys
+from functools import partial
 
 import faiss
 import numpy as np
@@ -16,7 +17,8 @@ from cbirdb.features.catalog import HISTOGRAMS
 from cbirdb.store import vectors
 from cbirdb.store.database import Database
 
-K = 10
+K, QUERIES = 10, 200
+PATIENCE = 3  # seconds for each scan
 METRICS = {
     "six_jensen_shannon": [f"{feature}:jensen_shannon" for feature in HISTOGRAMS],
     "jensen_shannon": ["color:jensen_shannon"],
@@ -72,6 +74,12 @@ def outside_scans(con, terms, ids, matrix):
     flat |= {"intersection": faiss.METRIC_L1, "bin_deviation": faiss.METRIC_Canberra}
     if distance in flat:
         peers["FAISS flat"] = lambda row: faiss.knn(matrix[row : row + 1], matrix, K, flat[distance])
+    if distance == "cosine":
+        units = matrix / np.linalg.norm(matrix, axis=1, keepdims=True)
+        peers["FAISS flat"] = lambda row: faiss.knn(
+            units[row : row + 1], units, K, faiss.METRIC_INNER_PRODUCT
+        )
+        peers["BLAS"] = lambda row: np.argpartition(units @ -units[row], K)[:K]
     if terms[0].endswith(("euclidean", "cosine")):
         function = "array_distance" if distance == "euclidean" else "array_cosine_distance"
         table, size = vectors.feature_table(terms[0].split(":")[0]), matrix.shape[1]
@@ -80,27 +88,40 @@ def outside_scans(con, terms, ids, matrix):
     return peers
 
 
-def measure(images, name):
-    con, terms = images.con, METRICS[name]
+def search(con, metric, image, options=""):
+    return con.execute(f"FROM cbir_search({image}, k := {K}, metric := '{metric}'{options})").fetchall()
+
+
+def query_ids(con):
+    ids = con.sql("SELECT cbir_id FROM cbir_items ORDER BY 1").fetchnumpy()["cbir_id"]
+    return np.random.default_rng(7).choice(ids, QUERIES, replace=False).tolist()
+
+
+def time_ours(images, metric):
+    """Its times, the share of images compared, and how many of the scan's results the index lost."""
+    run, queries = partial(search, images.con, metric), query_ids(images.con)
+    compared = np.mean([images.search(image, K, metric=metric).stats.compared for image in queries])
+    times = milliseconds(run, queries)
+    lost = sum(len(set(run(image, ", scan := true")) - set(run(image))) for image in queries)
+    return times, compared / len(images), lost
+
+
+def time_scans(con, terms):
+    """Each outside scan's name and times, the fastest first."""
     ids, matrix = read_matrix(con, terms)
-    rows = np.random.default_rng(7).choice(len(ids), 200, replace=False).tolist()
+    rows = np.searchsorted(ids, query_ids(con)).tolist()
+    scans = outside_scans(con, terms, ids, matrix)
+    timed = [(peer, milliseconds(run, rows, 0, PATIENCE)) for peer, run in scans.items()]
+    return sorted(timed, key=lambda peer: peer[1][0])
 
-    def search(row, scan=False):
-        sql = f"FROM cbir_search({ids[row]}, k := {K}, metric := '{name}'{', scan := true' * scan})"
-        return con.execute(sql).fetchall()
 
-    lost = sum(len(set(search(row, scan=True)) - set(search(row))) for row in rows)
-    compared = np.mean([images.search(int(ids[row]), K, metric=name).stats.compared for row in rows]) / len(
-        ids
-    )
-    median, slow = milliseconds(search, rows)
-    scan = milliseconds(lambda row: search(row, scan=True), rows)[0]
-    peers = {
-        peer: milliseconds(run, rows[:15], 1)[0]
-        for peer, run in outside_scans(con, terms, ids, matrix).items()
-    }
-    best = min(peers, key=peers.get, default=None)
-    against = [f"{best} {peers[best]:.3g}", f"{peers[best] / median:.1f}x"] if best else ["none has it", ""]
+def measure(images, name):
+    (median, slow), compared, lost = time_ours(images, name)
+    by_scan = partial(search, images.con, name, options=", scan := true")
+    scan = milliseconds(by_scan, query_ids(images.con), patience=PATIENCE)[0]
+    against = ["none has it", ""]
+    for peer, times in time_scans(images.con, METRICS[name])[:1]:
+        against = [f"{peer} {times[0]:.3g}", f"{times[0] / median:.1f}x"]
     return name, median, slow, f"{compared:.2%}", lost, scan, *against
 
 
