@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from cbirdb.errors import CbirError
+from cbirdb.learning.blas import single_threaded_blas
 from cbirdb.learning.doubts import NONE, doubts_of, pooled, unseen_scores
 from cbirdb.metadata.merge import label_column
 from cbirdb.progress import Progress
@@ -60,6 +61,7 @@ class Audit:
         return [Block("The most doubtful labels", cards[0], cards[1:])] if cards else []
 
 
+@single_threaded_blas()
 def audit(db: Database, where: str | None, label: str | None, limit: int | None, progress: Progress) -> Audit:
     """Every labelled image helps to train. `where` chooses those that are listed."""
     if limit is not None and not (is_whole(limit) and limit >= 0):
@@ -73,7 +75,9 @@ def audit(db: Database, where: str | None, label: str | None, limit: int | None,
     if not len(listed):
         raise CbirError(f"no labelled image meets the condition {where!r}: widen it.")
 
-    doubts = doubts_of(pooled(unseen_scores(examples, progress), examples), examples.labels)
+    with db.frugal():
+        scores = unseen_scores(examples, progress)
+    doubts = doubts_of(pooled(scores, examples), examples.labels)
     order = listed[np.argsort(-doubts.doubt[listed], kind="stable")][:limit]
     classes, complete = pa.array(examples.classes), doubts.suggested[order] == NONE
     ranked = {

@@ -16,6 +16,7 @@ from cbirdb.evaluation.ranking import NOTHING
 from cbirdb.evaluation.scores import HEADLINE, SHOWN
 from cbirdb.evaluation.splits import PAPER, UNSEEN, Split, check_protocol, make_splits, sampled
 from cbirdb.evaluation.trial import SHORTLISTS, Answers, Scatter, answer, scatters
+from cbirdb.learning.blas import single_threaded_blas
 from cbirdb.learning.examples import Examples, Trained
 from cbirdb.metadata.table import find_column
 from cbirdb.progress import Progress, silent
@@ -40,6 +41,7 @@ class Evaluation(Findings):
         Path(path).write_text(render(self), encoding="utf-8")
 
 
+@single_threaded_blas()
 def evaluate(
     db: Database,
     metrics: Sequence[str] | None = None,
@@ -66,11 +68,16 @@ def evaluate(
         )
     examples = load_examples(db, label=label)
     asking, searched = _meeting(db, examples, queries), _meeting(db, examples, among)
-    splits = make_splits(examples, sampled(asking), sampled(searched), protocol, folds)
+    taking_part = sampled(asking) | sampled(searched)
+    examples = examples.take(taking_part).in_memory()
+    splits = make_splits(
+        examples, sampled(asking)[taking_part], sampled(searched)[taking_part], protocol, folds
+    )
     asked = examples.take(np.concatenate([np.flatnonzero(split.queries) for split in splits]))
     subsets = {} if by is None else _subsets(db, by, asked.ids)
 
-    outcomes = _run(db, stored, names, examples, splits, asked, auto_masks, progress)
+    with db.frugal():
+        outcomes = _run(db, stored, names, examples, splits, asked, auto_masks, progress)
 
     notes = [
         _method(protocol, splits),
@@ -160,7 +167,8 @@ def _refit(
     how = stored.trainings[name]
     if how.label is not None:
         other = load_examples(db, label=how.label)
-        training, gallery = other.take(np.isin(other.ids, training.ids)), _relabelled(gallery, other)
+        taught = other.take(np.isin(other.ids, training.ids))
+        training, gallery = replace(taught, read=training.read), _relabelled(gallery, other)
     if how.condition is not None:
         training = training.take(np.isin(training.ids, images.matching_ids(db, how.condition)))
     try:

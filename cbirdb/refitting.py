@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cbirdb.errors import CbirError
 from cbirdb.evaluation.comparison import follow
+from cbirdb.learning.blas import single_threaded_blas
 from cbirdb.progress import Progress
 from cbirdb.store import derived, metrics
 from cbirdb.store.cache import short_hash
@@ -14,6 +15,7 @@ from cbirdb.store.vectors import stored_features
 from cbirdb.train import save_trained
 
 
+@single_threaded_blas()
 def refit(db: Database, name: str, training_id: str, progress: Progress) -> None:
     """Unless another training has replaced this one. A metric that cannot be fitted any more is dropped."""
     training = metrics.Metrics(db).trainings.get(name)

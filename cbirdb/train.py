@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from cbirdb.errors import CbirError
 from cbirdb.evaluation.comparison import FIXED, Standing, best_of, compare, fixed, follow
+from cbirdb.learning.blas import single_threaded_blas
 from cbirdb.learning.examples import Examples, Trained
 from cbirdb.learning.groups import check_groups, parse_groups
 from cbirdb.learning.recipes import Recipe
@@ -76,6 +77,7 @@ class TrainingReport:
         return "\n".join(lines)
 
 
+@single_threaded_blas()
 def train(
     db: Database,
     groups: Any,

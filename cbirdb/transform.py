@@ -84,7 +84,11 @@ def similarities(parts: Sequence[Array], landmarks: Sequence[Array]) -> Array:
 def _class_scores(arrays: Mapping[str, Array], *features: Array) -> Array:
     """Shares that sum to 1 where classes are exclusive, and else a chance for each class by itself."""
     landmarks = [arrays[f"landmarks_{place}"] for place in range(len(features))]
-    logits = similarities(own_components(arrays, features), landmarks) @ arrays["weights"] + arrays["bias"]
+    parts = own_components(arrays, features)
+    logits = np.tile(arrays["bias"], (len(parts[0]), 1))
+    for start in range(0, len(logits), _ROWS_IN_CACHE):
+        rows = slice(start, start + _ROWS_IN_CACHE)
+        logits[rows] += similarities([points[rows] for points in parts], landmarks) @ arrays["weights"]
     exclusive = arrays["exclusive"].item()
     totals = np.logaddexp.reduce(logits, axis=1, keepdims=True) if exclusive else np.logaddexp(logits, 0)
     return np.asarray(np.exp(np.maximum(logits - totals, _LEAST_LOG_SCORE)))

@@ -110,14 +110,17 @@ def test_a_metric_is_trained_again_on_its_own_column_and_condition(shuffled, mon
     )
 
     def watched(recipe, examples, *rest):
-        taught.append({examples.classes[column] for column in np.nonzero(examples.labels)[1]})
+        if recipe.method == "hierarchy":
+            taught.append({examples.classes[column] for column in np.nonzero(examples.labels)[1]})
         return fit(recipe, examples, *rest)
 
     monkeypatch.setattr(evaluate, "Metrics", lambda _db: stored)
     monkeypatch.setattr(Recipe, "fit", watched)
-    found = shuffled.evaluate(["hierarchy"], folds=2)
+    found = shuffled.evaluate(["hierarchy", "weighted"], folds=2)
     assert set.union(*taught) == {"0", "6", "12", "18"}
-    assert found.classes == tuple("abcd") and "learns from the column age" in str(found)
+    assert found.classes == tuple("abcd") and "age, and is judged by the collection's labels" in str(found)
+    alone = shuffled.evaluate(["hierarchy"], folds=2)
+    assert "12" in alone.classes and "age, and is judged by it" in str(alone)
 
 
 def test_automatic_masks_replace_the_queries_and_learn_from_other_cases(lesions, monkeypatch):

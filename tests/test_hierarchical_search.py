@@ -4,6 +4,8 @@ import json
 import math
 import shutil
 from collections import Counter
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,14 +18,21 @@ from cbirdb import CbirError
 TREES = {"two levels": "a,b;c,d", "three levels": [[["a"], ["b", "c"]], ["d"]]}
 
 
-@pytest.fixture(scope="module", params=TREES)
-def trained(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def untrained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hierarchy")
     with cbirdb.connect(folder / "skin.duckdb") as con:
-        images = cbirdb.Collection(con)
-        ingest_lesions(images, folder, draw_lesions(folder, 300))
-        images.train(groups=TREES[request.param])
+        ingest_lesions(cbirdb.Collection(con), folder, draw_lesions(folder, 300))
     return folder / "skin.duckdb"
+
+
+@pytest.fixture(scope="module", params=TREES)
+def trained(request, untrained):
+    """Without the comparison, which would fit every metric four times more and change none."""
+    path = Path(shutil.copy(untrained, untrained.with_stem(request.param)))
+    with cbirdb.connect(path) as con, mock.patch("cbirdb.train.compare", return_value=("hierarchy", {})):
+        cbirdb.Collection(con).train(groups=TREES[request.param])
+    return path
 
 
 @pytest.fixture

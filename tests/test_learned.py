@@ -125,10 +125,30 @@ def test_the_scores_solve_the_weighted_ridge_problem():
 def test_a_large_collection_is_learned_from_all_its_images_through_few_landmarks(monkeypatch):
     queries, training = split(clouds([900, 900], gap=1.5))
     exact = class_probabilities(training, queries).argmax(axis=1)
-    monkeypatch.setattr(classifier, "MOST_LANDMARKS", 100)
+    monkeypatch.setattr(classifier, "MOST_EXACT", 1000)
+    monkeypatch.setattr(classifier, "LANDMARKS", 100)
     trained = fit(training)
     assert len(trained.transforms["m_scores"].arrays["weights"]) == 100
     assert (derived(trained, "m_scores", queries).argmax(axis=1) == exact).mean() > 0.92
+
+
+def test_a_sample_in_memory_reads_each_feature_once_and_only_its_own_rows():
+    examples, reads = clouds([30, 30]), []
+    watched = replace(examples, read=lambda name, ids: reads.append(len(ids)) or examples.read(name, ids))
+    sample = watched.take([50, 3, 20, 7]).in_memory()
+    for rows in [0, 3], [2, 1, 2]:
+        expected = examples.vectors("signal")[sample.ids[rows]]
+        np.testing.assert_equal(sample.take(rows).in_memory().vectors("signal"), expected)
+    assert reads == [4]
+
+
+def test_the_many_small_cases_of_a_large_collection_are_dealt_evenly_and_whole(monkeypatch):
+    monkeypatch.setattr("cbirdb.learning.examples._PLACED_CASES", 10)
+    cases = np.repeat(np.arange(500), 2)
+    examples = examples_of(np.random.default_rng(0).permutation([0] * 450 + [1] * 50)[cases], cases)
+    folds = np.array(list(examples.folds(5)))
+    assert (folds.sum(axis=0) == 1).all() and (folds[:, ::2] == folds[:, 1::2]).all()
+    assert (folds.astype(int) @ examples.labels).tolist() == [[180, 20]] * 5
 
 
 def test_training_twice_gives_the_same_numbers():

@@ -6,11 +6,15 @@ import numpy as np
 import pytest
 from drawn_lesions import draw_lesions, ingest_lesions
 from reference_search import BruteForce
+from test_learned import clouds
 
 import cbirdb
 from cbirdb import CbirError
 from cbirdb.evaluation import comparison
 from cbirdb.learning.calibration import NEIGHBOURS, Calibration
+from cbirdb.learning.examples import Examples
+from cbirdb.metric import Metric, Term
+from cbirdb.progress import silent
 from cbirdb.store import derived
 
 
@@ -59,6 +63,22 @@ def test_no_candidate_is_trained_on_the_cases_that_it_is_scored_on(skin, monkeyp
     assert shared == [0] * 20
     sql = "SELECT max(age) FROM cbir_trained_on JOIN cbir_metadata USING (cbir_id)"
     assert skin.con.execute(sql).fetchall() == [(19,)]
+
+
+def test_a_candidate_far_behind_stops_once_it_has_enough_queries_of_every_class(monkeypatch):
+    monkeypatch.setattr(comparison, "ENOUGH_QUERIES", 50)
+    candidates = {name: comparison.fixed(Metric((Term(name, "euclidean"),))) for name in ("noise", "signal")}
+
+    def queries(examples):
+        winner, standings = comparison.compare(candidates, examples, silent)
+        return winner, {name: standing.queries for name, standing in standings.items()}
+
+    examples = clouds([80, 80])
+    assert queries(examples) == ("signal", {"noise": 80, "signal": 160})
+    monkeypatch.setattr(
+        Examples, "folds", lambda self, count: (self.ids // 60 == fold for fold in range(count))
+    )
+    assert queries(clouds([90, 90, 60]))[1] == {"noise": 240, "signal": 240}
 
 
 def test_a_failure_leaves_the_old_metrics(skin, monkeypatch):

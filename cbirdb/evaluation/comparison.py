@@ -21,6 +21,7 @@ FOLDS = 4
 MOST_IMAGES, MOST_QUERIES = 8000, 500  # in all, and in each fold
 # A candidate this far behind after any fold cannot win, so a choice need not go on measuring it.
 OUT_OF_REACH = 0.08
+ENOUGH_QUERIES = 300  # for the figure and the calibration of such a candidate
 
 
 class Answers(NamedTuple):
@@ -68,22 +69,27 @@ def follow(recipe: Recipe, examples: Examples, name: str, progress: Progress = s
 def compare(
     candidates: Mapping[str, Recipe], examples: Examples, progress: Progress, losers_too: bool = True
 ) -> tuple[str, dict[str, Standing]]:
-    """The winner, and how each did. A tie goes to the earlier. With one case, nothing can be measured."""
-    examples = _at_most(examples, MOST_IMAGES)
+    """The winner, and how each did. A tie goes to the earlier. With one case, nothing can be measured.
+
+    With `losers_too`, a candidate that falls out of reach is measured on until it can be calibrated.
+    """
+    examples = _at_most(examples, MOST_IMAGES).in_memory()
     folds = [held for held in examples.folds(FOLDS) if held.any() and not held.all()]
     answers: dict[str, list[Answers]] = {name: [] for name in candidates}
-    in_reach = list(candidates)
+    in_reach, unasked, asked = list(candidates), examples.labels.any(axis=0), 0
     for number, held in enumerate(folds):
         gallery, queries = examples.take(~held), _at_most(examples.take(held), MOST_QUERIES)
+        everyone = losers_too and (asked < ENOUGH_QUERIES or unasked.any())
+        asked, unasked = asked + len(queries), unasked & ~queries.labels.any(axis=0)
         for place, name in enumerate(candidates):
             progress("comparing", number * len(candidates) + place, len(folds) * len(candidates))
-            if losers_too or name in in_reach:
+            if everyone or name in in_reach:
                 answers[name].append(answer(follow(candidates[name], gallery, name), queries, gallery))
         so_far = {name: _joined(answers[name]).class_mean() for name in in_reach}
         in_reach = sorted(in_reach, key=lambda name: (-so_far[name], list(candidates).index(name)))
         in_reach = [name for name in in_reach if so_far[name] >= so_far[in_reach[0]] - OUT_OF_REACH]
     progress("comparing", 1, 1)
-    measured = (name for name in candidates if folds and len(answers[name]) == len(folds))
+    measured = (name for name in candidates if answers[name])
     return in_reach[0], {name: _standing(_joined(answers[name]), examples.classes) for name in measured}
 
 

@@ -7,7 +7,8 @@ from cbirdb.learning.embedding import Embedding, worth
 from cbirdb.learning.examples import Examples
 from cbirdb.transform import Transform, as_landmarks, similarities
 
-MOST_LANDMARKS, MOST_EXAMPLES = 5000, 50_000
+MOST_EXACT, MOST_EXAMPLES = 5000, 50_000
+LANDMARKS = 2000  # beyond MOST_EXACT images. Every stored image is compared with each.
 PENALTY = 0.25
 # The penalty shrinks a small class's scores most, even at equal weight. It gets back this much for each
 # factor of e that it is smaller than the largest, up to a limit: a class of one must not win every doubt.
@@ -22,7 +23,9 @@ def fit_classifier(examples: Examples, embedding: Embedding, sharpness: float) -
     examples = examples.sample(MOST_EXAMPLES)
     parts, weights = embedding.parts(examples), worth(examples.labels)
     usual = np.average(examples.labels, axis=0, weights=weights)
-    chosen = np.isin(examples.ids, examples.sample(MOST_LANDMARKS).ids)
+    chosen = np.isin(
+        examples.ids, examples.sample(MOST_EXACT if len(examples) <= MOST_EXACT else LANDMARKS).ids
+    )
     landmarks = [
         as_landmarks(points[chosen].astype(np.float64), share)
         for points, share in zip(parts, embedding.shares.values(), strict=True)

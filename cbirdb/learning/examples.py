@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,19 @@ import numpy as np
 from cbirdb.arrays import Array, Ids
 from cbirdb.metric import Metric
 from cbirdb.transform import Transform
+
+_PLACED_CASES = 20_000  # the largest cases are put into folds one by one, and the others dealt out
+
+
+class _Memory:
+    """Reads a feature's rows for all the ids when the first is asked for, and keeps them."""
+
+    def __init__(self, ids: Ids, read: Callable[[str, Ids], Array]) -> None:
+        self._ids = ids = np.sort(ids)
+        self._whole = cache(lambda feature: read(feature, ids))
+
+    def __call__(self, feature: str, wanted: Ids) -> Array:
+        return self._whole(feature)[np.searchsorted(self._ids, wanted)]
 
 
 @dataclass(frozen=True)
@@ -32,6 +46,10 @@ class Examples:
         """Some of the rows, by position or by mask. The classes stay, even those left with no image."""
         return replace(self, ids=self.ids[rows], labels=self.labels[rows], cases=self.cases[rows])
 
+    def in_memory(self) -> "Examples":
+        """For a sample that many folds and metrics ask for: a read of scattered rows scans a whole table."""
+        return self if isinstance(self.read, _Memory) else replace(self, read=_Memory(self.ids, self.read))
+
     def sample(self, most: int, seed: int = 0) -> "Examples":
         """At most so many rows. Small classes are kept whole before large ones are."""
         if len(self) <= most:
@@ -50,9 +68,13 @@ class Examples:
         np.add.at(held, case_of, self.labels / np.maximum(self.labels.sum(axis=0), 1))
         shuffled = np.random.default_rng(seed).permutation(len(cases))
         fold_of, filled = np.empty(len(cases), int), np.zeros((min(count, len(cases)), len(self.classes)))
-        for case in shuffled[np.argsort(-held[shuffled].max(axis=1), kind="stable")]:
+        order = shuffled[np.argsort(-held.max(axis=1)[shuffled], kind="stable")]
+        placed, dealt = np.split(order, [_PLACED_CASES])
+        for case in placed:
             fold_of[case] = np.argmin(filled @ held[case] + 1e-9 * filled.sum(axis=1))
             filled[fold_of[case]] += held[case]
+        by_class = dealt[np.argsort(held.argmax(axis=1)[dealt], kind="stable")]
+        fold_of[by_class] = np.arange(len(dealt)) % max(len(filled), 1)
         return (fold_of[case_of] == fold for fold in range(len(filled)))
 
 

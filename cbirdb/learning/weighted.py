@@ -44,7 +44,7 @@ def _best_distance(examples: Examples, feature: str, task: Task) -> tuple[str, A
 
 
 def _shares(matrices: Array, task: Task) -> Array:
-    """Neighbourhood components analysis: the weights under which a soft nearest neighbour is most often a hit."""
+    """Neighbourhood components analysis: weights under which a soft nearest neighbour is most often a hit."""
     from scipy.optimize import minimize
     from scipy.special import softmax
 

@@ -1,19 +1,19 @@
 """The labelled images, as learning takes them."""
 
 from collections.abc import Collection
-from functools import cache
+from functools import partial
 
 import numpy as np
 import pyarrow.compute as pc
 
-from cbirdb.arrays import Array, Ids
+from cbirdb.arrays import Ids
 from cbirdb.errors import CbirError
 from cbirdb.learning.examples import Examples
 from cbirdb.metadata.merge import label_rows
 from cbirdb.store import vectors
 from cbirdb.store.database import Database
 
-KEPT_NUMBERS = 50_000_000
+KEPT_NUMBERS = 80_000_000  # of all features together
 
 
 def read_label_table(db: Database, label: str | None) -> tuple[Ids, Ids, tuple[str, ...]]:
@@ -39,7 +39,8 @@ def load_examples(
     chosen = np.intersect1d(images, vectors.complete_ids(db, list(features), ids))
     if not len(chosen):
         raise CbirError(
-            "none of the chosen images has a label and every feature: widen the condition, or see `cbirdb info`."
+            "none of the chosen images has a label and every feature: "
+            "widen the condition, or see `cbirdb info`."
         )
     kept = np.isin(images, chosen)
     labels = np.zeros((len(chosen), len(classes)), bool)
@@ -50,16 +51,9 @@ def load_examples(
     cases = np.arange(db.value("SELECT next_id FROM cbir_state"))
     cases[firsts.column(0).to_numpy()] = firsts.column(1).to_numpy()
 
-    @cache
-    def whole(feature: str) -> Array:
-        return vectors.read_vectors(db, feature, chosen)
-
-    def read(feature: str, wanted: Ids) -> Array:
-        # A small collection is read once, however many folds ask for it.
-        if len(chosen) * features[feature].size <= KEPT_NUMBERS:
-            return whole(feature)[np.searchsorted(chosen, wanted)]
-        return vectors.read_vectors(db, feature, wanted)
-
     names = tuple(classes[place] for place in present)
     kinds = {name: stored.kind for name, stored in features.items()}
-    return Examples(chosen, labels[:, present], names, cases[chosen], kinds, read)
+    read = partial(vectors.read_vectors, db)
+    examples = Examples(chosen, labels[:, present], names, cases[chosen], kinds, read)
+    small = len(chosen) * sum(stored.size for stored in features.values()) <= KEPT_NUMBERS
+    return examples.in_memory() if small else examples
