@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from cbirdb.advice import retraining_advice
 from cbirdb.annotating import annotate, annotation_files
-from cbirdb.errors import CbirError, plain_errors
+from cbirdb.errors import CbirError, folder_is_read_only, plain_errors
 from cbirdb.extension import extension_of
 from cbirdb.indexing import update_index
 from cbirdb.ingest import IngestReport, ingest_files, list_files
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     from cbirdb.duplicates import Duplicates
     from cbirdb.evaluate import Evaluation
     from cbirdb.imported.importing import ImportReport
+    from cbirdb.parquet.exporting import ExportReport
+    from cbirdb.parquet.importing import FolderReport
     from cbirdb.train import TrainingReport
 
 PathLike = str | os.PathLike[str]
@@ -57,6 +59,8 @@ class Collection:
     def _changing(self, progress: Progress = silent) -> Iterator[Database]:
         """A change, and then the upkeep of the index and the cache."""
         with self._using() as db, db.frugal():
+            if db.is_folder:
+                raise folder_is_read_only(db.path)
             yield db
             finish_removal(db, progress)
             update_index(db, progress)
@@ -313,4 +317,31 @@ class Collection:
         from cbirdb.check import check
 
         with self._using() as db, db.frugal():
+            if db.is_folder:
+                raise folder_is_read_only(db.path)
             return check(db, self._extension.searcher, dry_run, progress)
+
+    def export(
+        self,
+        folder: PathLike,
+        *,
+        where: str | None = None,
+        columns: Sequence[str] | None = None,
+        paths: bool = True,
+        thumbnails: bool = True,
+        shards: int = 1,
+        progress: Progress = silent,
+    ) -> "ExportReport":
+        """Write the collection, or the part that may be shared, as a folder of Parquet."""
+        from cbirdb.parquet.exporting import export
+        from cbirdb.parquet.sharing import Selection
+
+        with self._using() as db, db.frugal():
+            return export(db, Path(folder), Selection(where, columns, paths, thumbnails), shards, progress)
+
+    def import_folder(self, folder: PathLike, *, progress: Progress = silent) -> "FolderReport":
+        """Restore an export into an empty collection, or add its new images to this one."""
+        from cbirdb.parquet.importing import import_folder
+
+        with self._changing(progress) as db:
+            return import_folder(db, Path(folder), progress)

@@ -23,6 +23,13 @@ class VersionError(CbirError):
         )
 
 
+def folder_is_read_only(folder: object) -> CbirError:
+    return CbirError(
+        f"{folder} is a folder, and an export cannot be changed: name a database file, "
+        f"which `cbirdb import DB {folder}` makes from an export."
+    )
+
+
 def explain(error: BaseException) -> str:
     """The error as one line, less what DuckDB wraps round it."""
     text = str(error).strip()
@@ -30,6 +37,10 @@ def explain(error: BaseException) -> str:
         return ours[1]
     if isinstance(error, CbirError):
         return text
+    if gone := re.search(
+        r'(?:No files found|Cannot open file).*?"(.*)[/\\]cbir-export-[0-9a-f]{16}[/\\]', text
+    ):
+        return f"the export in {gone[1]} has been replaced or deleted since it was opened: open it again."
     return " ".join(re.split(r"\n+LINE \d+:", text)[0].split())
 
 

@@ -96,6 +96,15 @@ CREATE TABLE cbir_trainings (
 );
 CREATE TABLE cbir_trained_on (training_id VARCHAR NOT NULL, cbir_id BIGINT NOT NULL, label VARCHAR NOT NULL);
 
+-- Filled by `cbirdb neighbors`.
+CREATE TABLE cbir_neighbors (
+    metric      VARCHAR NOT NULL,
+    cbir_id     BIGINT NOT NULL,
+    rank        INTEGER NOT NULL,
+    neighbor_id BIGINT NOT NULL,
+    distance    DOUBLE NOT NULL
+);
+
 -- The distances from every image to a term's pivots are in cbir_term_<feature>_<distance>.
 CREATE TABLE cbir_pivots (
     feature   VARCHAR NOT NULL,

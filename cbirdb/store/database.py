@@ -11,7 +11,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from cbirdb.errors import CbirError
+from cbirdb.errors import CbirError, folder_is_read_only
 from cbirdb.sqltext import identifier, literal, script
 
 FORMAT_VERSION = 1
@@ -41,6 +41,18 @@ class Database:
             "WHERE database_name = current_database()"
         )
         self.path = Path(path).absolute() if path else None
+        # A folder of Parquet is open as views in memory. The comment on its cbir_state says where it is.
+        folder = (
+            None
+            if path
+            else self.value(
+                "SELECT comment FROM duckdb_tables() WHERE (database_name, schema_name, table_name) = (?, ?, 'cbir_state')",
+                [self.catalog, self.schema],
+            )
+        )
+        self.is_folder = bool(folder)
+        if folder:
+            self.path, self.read_only = Path(folder), True
         self.namespace = f"{identifier(self.catalog)}.{identifier(self.schema)}"
 
     def cursor(self) -> "Database":
@@ -85,8 +97,12 @@ class Database:
 
     def tables(self) -> list[str]:
         """The names of the collection's own tables."""
+        views = (
+            " UNION ALL BY NAME SELECT *, view_name AS table_name FROM duckdb_views() WHERE comment NOTNULL"
+        )
         found = self.rows(
-            "SELECT table_name FROM duckdb_tables() WHERE database_name = ? AND schema_name = ? "
+            f"SELECT table_name FROM (FROM duckdb_tables(){views if self.is_folder else ''}) "
+            "WHERE database_name = ? AND schema_name = ? "
             "AND starts_with(table_name, 'cbir_') ORDER BY 1",
             [self.catalog, self.schema],
         )
@@ -131,6 +147,8 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[None]:
         """A transaction that changes the collection, and so its version."""
+        if self.is_folder:
+            raise folder_is_read_only(self.path)
         if self.read_only:
             raise CbirError(f"{self.path} is open read-only: connect without read_only to change it.")
         with self.transaction():

@@ -111,7 +111,8 @@ def save_training(db: Database, name: str, training: Training, examples: Example
     row = [name, training.training_id, recipe, training.label, training.condition, notes]
     db.rows("DELETE FROM cbir_trainings WHERE metric = ?", [name])
     db.rows("INSERT INTO cbir_trainings VALUES (?, ?, ?, ?, ?, ?)", row)
-    db.rows("DELETE FROM cbir_trained_on WHERE training_id = ?", [training.training_id])
+    if db.value("SELECT count(*) FROM cbir_trained_on WHERE training_id = ?", [training.training_id]):
+        return  # the id is a fingerprint of the examples
     rows, classes = np.nonzero(examples.labels)
     seen = {"cbir_id": examples.ids[rows], "label": pa.array(examples.classes).take(classes)}
     db.insert(
