@@ -21,6 +21,8 @@ def write_crops(count):
         rng, rows = np.random.default_rng(count), []
         with (DATA / "kather-2016" / "metadata.csv").open() as file:
             tiles = list(csv.DictReader(file))
+        if count < len(tiles):
+            tiles = rng.choice(tiles, count, replace=False)  # the table is sorted by class
         for number, tile in enumerate(tiles):
             image = Image.open(DATA / "kather-2016" / tile["file"]).convert("RGB")
             room = image.width - SIDE + 1

@@ -140,7 +140,7 @@ def postgres(folder):
 
 
 class Pgvector:
-    """`kind` is ivfflat or hnsw. Vectors are halfvec, which keeps them in their rows and halves the reading."""
+    """`kind` is ivfflat or hnsw. As halfvec, the vectors stay in their rows and take half the reading."""
 
     def __init__(self, crops, folder, kind, con):
         self._crops, self._kind, self._con = crops, kind, con
@@ -198,7 +198,7 @@ class Pgvector:
 
 
 class Faiss:
-    """In memory, with no SQL: NumPy filters. `kind` is an index_factory string, such as HNSW16 or HNSW16,SQ8."""
+    """In memory, with no SQL: NumPy filters. `kind` is for index_factory, such as HNSW16 or HNSW16,SQ8."""
 
     def __init__(self, crops, folder, kind):
         self._crops = crops

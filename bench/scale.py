@@ -2,9 +2,10 @@
 
 python bench/scale.py [IMAGES] [SECTION...] [PEER:KIND...]
 
-The sections are scans, filters, vectors, neighbors and parquet. `filters` takes the peers: lancedb:IvfSq, IvfRq,
-IvfFlat, IvfPq or IvfHnswSq; pgvector:ivfflat or hnsw; faiss:HNSW16. PostgreSQL's programs, with pgvector, must
-be in $POSTGRES_BIN or on the PATH. Times are medians and 95th percentiles; a ratio over 1 is in cbirdb's favour.
+The sections are scans, filters, vectors, neighbors and parquet. `filters` takes the peers: lancedb:IvfSq,
+IvfRq, IvfFlat, IvfPq or IvfHnswSq; pgvector:ivfflat or hnsw; faiss:HNSW16. PostgreSQL's programs, with
+pgvector, must be in $POSTGRES_BIN or on the PATH. Times are medians and 95th percentiles, through SQL unless
+a row says otherwise. A ratio over 1 is in cbirdb's favour.
 """
 
 import sys
@@ -13,13 +14,12 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import faiss
 import h5py
 import numpy as np
 from common import WORK, cell, milliseconds, print_table, seconds
 from crops import crop_database, ingest_cost
 from peers import open_peer
-from search import METRICS, K, query_ids, read_matrix, search, time_ours, time_scans
+from search import BLOCK, METRICS, K, brute_force, query_ids, search, time_ours, time_scans
 from tuning import Crops, attempt, tune
 
 import cbirdb
@@ -28,7 +28,6 @@ MEDIUM = 100_000
 SHARES = 1, 0.5, 0.05, 0.001
 PEERS = "lancedb:IvfSq", "pgvector:ivfflat", "faiss:HNSW16"
 TUNING, TIMED = 100, 100  # queries
-BLOCK = 4096  # brute force is timed on so many queries, and scaled up
 HEADER = ["Work", "Images", "cbirdb", "95%", "Peer", "Peer's", "95%", "Ratio", "Notes"]
 
 
@@ -48,9 +47,9 @@ def collection(count, *metrics):
 
 
 def against_scans(work, images, metric, terms):
-    """Gives a row for each outside scan, and returns our median."""
-    ours, compared, lost = time_ours(images, metric)
-    for peer, theirs in time_scans(images.con, terms):
+    """Gives a row for each scan, and returns our median."""
+    ours, scan, compared, lost = time_ours(images, metric)
+    for peer, theirs in [("cbirdb's own scan", scan), *time_scans(images.con, terms)]:
         yield row(work, len(images), ours, peer, theirs, f"{compared:.2%} compared, {lost} lost")
     return ours[0]
 
@@ -153,25 +152,6 @@ def vectors(count):
         yield from against_scans("384 synthetic numbers, ms", images, "synthetic", ["synthetic:cosine"])
 
 
-def numpy_knn(queries, matrix):
-    """NumPy's BLAS into FAISS's heaps."""
-    best = faiss.ResultHeap(len(queries), K, keep_max=True)
-    for start in range(0, len(matrix), 1024):
-        products = queries @ matrix[start : start + 1024].T
-        best.heaps.addn(products.shape[1], faiss.swig_ptr(products), start)
-    best.finalize()
-    return best.I
-
-
-def brute_force(con):
-    """The faster one's name, and its seconds for every image's neighbours. It is spared the case rule."""
-    roots = np.sqrt(read_matrix(con, METRICS["hellinger"])[1])
-    runs = {"FAISS knn": partial(faiss.knn, k=K, metric=faiss.METRIC_INNER_PRODUCT), "NumPy BLAS": numpy_knn}
-    block = roots[:BLOCK]
-    spent = {name: seconds(run, block, roots) * len(roots) / len(block) for name, run in runs.items()}
-    return min(spent.items(), key=lambda peer: peer[1])
-
-
 def neighbors(count):
     with collection(min(MEDIUM, count), "hellinger") as images:
         ours, con = seconds(images.neighbors, k=K, metric="hellinger"), images.con
@@ -203,7 +183,8 @@ def parquet(count):
         yield "export, s", f"{count:,}", exporting, *[""] * 6
         from_file = list(searches(crop_database(count)))
         for name, ours, theirs in zip(names, searches(f"{folder}/export"), from_file, strict=True):
-            notes = f"{'the same' if ours[2] == theirs[2] else 'OTHER'} rows; first search {ours[0]:.2f} s and {theirs[0]:.2f} s"
+            same = "the same" if ours[2] == theirs[2] else "OTHER"
+            notes = f"{same} rows; first search {ours[0]:.2f} s and {theirs[0]:.2f} s"
             yield row(f"{name} from Parquet, ms", count, ours[1], "the database file", theirs[1], notes)
 
 

@@ -9,7 +9,7 @@ from functools import partial
 import faiss
 import numpy as np
 import simsimd
-from common import CORES, milliseconds, print_table
+from common import CORES, milliseconds, print_table, seconds
 from crops import crop_database
 
 import cbirdb
@@ -17,8 +17,9 @@ from cbirdb.features.catalog import HISTOGRAMS
 from cbirdb.store import vectors
 from cbirdb.store.database import Database
 
-K, QUERIES = 10, 200
+K, QUERIES = 10, 100
 PATIENCE = 3  # seconds for each scan
+BLOCK = 4096  # brute force is timed on so many queries, and scaled up
 METRICS = {
     "six_jensen_shannon": [f"{feature}:jensen_shannon" for feature in HISTOGRAMS],
     "jensen_shannon": ["color:jensen_shannon"],
@@ -98,12 +99,14 @@ def query_ids(con):
 
 
 def time_ours(images, metric):
-    """Its times, the share of images compared, and how many of the scan's results the index lost."""
+    """The index's times, our scan's, the share of images compared, and how many results the index lost."""
     run, queries = partial(search, images.con, metric), query_ids(images.con)
     compared = np.mean([images.search(image, K, metric=metric).stats.compared for image in queries])
     times = milliseconds(run, queries)
-    lost = sum(len(set(run(image, ", scan := true")) - set(run(image))) for image in queries)
-    return times, compared / len(images), lost
+    exact = {}
+    scan = milliseconds(lambda image: exact.update({image: run(image, ", scan := true")}), queries)
+    lost = sum(len(set(exact[image]) - set(run(image))) for image in queries)
+    return times, scan, compared / len(images), lost
 
 
 def time_scans(con, terms):
@@ -115,10 +118,27 @@ def time_scans(con, terms):
     return sorted(timed, key=lambda peer: peer[1][0])
 
 
+def numpy_knn(queries, matrix):
+    """NumPy's BLAS into FAISS's heaps."""
+    best = faiss.ResultHeap(len(queries), K, keep_max=True)
+    for start in range(0, len(matrix), 1024):
+        products = queries @ matrix[start : start + 1024].T
+        best.heaps.addn(products.shape[1], faiss.swig_ptr(products), start)
+    best.finalize()
+    return best.I
+
+
+def brute_force(con):
+    """The faster one's name, and its seconds for every image's neighbours. It is spared the case rule."""
+    roots = np.sqrt(read_matrix(con, METRICS["hellinger"])[1])
+    runs = {"FAISS knn": partial(faiss.knn, k=K, metric=faiss.METRIC_INNER_PRODUCT), "NumPy BLAS": numpy_knn}
+    block = roots[:BLOCK]
+    spent = {name: seconds(run, block, roots) * len(roots) / len(block) for name, run in runs.items()}
+    return min(spent.items(), key=lambda peer: peer[1])
+
+
 def measure(images, name):
-    (median, slow), compared, lost = time_ours(images, name)
-    by_scan = partial(search, images.con, name, options=", scan := true")
-    scan = milliseconds(by_scan, query_ids(images.con), patience=PATIENCE)[0]
+    (median, slow), (scan, _), compared, lost = time_ours(images, name)
     against = ["none has it", ""]
     for peer, times in time_scans(images.con, METRICS[name])[:1]:
         against = [f"{peer} {times[0]:.3g}", f"{times[0] / median:.1f}x"]

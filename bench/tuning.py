@@ -1,4 +1,4 @@
-"""Filtered searches under Hellinger, and the fastest settings with which a peer finds 99% of their answers."""
+"""Filtered searches under Hellinger, and a peer's fastest settings that find 99% of their answers."""
 
 import math
 import time
@@ -82,7 +82,7 @@ def attempt(crops, search, answers, to_beat=math.inf, misses_allowed=math.inf):
 
 
 def tune(crops, peer, share, answers):
-    """A peer offers ladders of settings, each from least effort to most. The fastest rung that suffices wins."""
+    """Each of a peer's ladders runs from least effort to most. The fastest rung that suffices wins."""
     best, fastest = None, math.inf
     for ladder in peer.ladders(share):
         for settings in ladder:
