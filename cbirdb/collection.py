@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ from cbirdb.indexing import update_index
 from cbirdb.ingest import IngestReport, ingest_files, list_files
 from cbirdb.metadata.attach import MetadataReport, TableSource, attach, check_columns, read_table, relink
 from cbirdb.metric import Metric, Term, Weights
+from cbirdb.neighbors import NeighborsReport, store_neighbors
 from cbirdb.presets import set_tiling, set_up
 from cbirdb.progress import Progress, silent
 from cbirdb.read.dicom import check_tags
@@ -27,6 +29,7 @@ from cbirdb.store import images
 from cbirdb.store.database import Connection, Database
 from cbirdb.store.metrics import drop_unused, save_metric
 from cbirdb.summary import describe_collection, list_metrics
+from cbirdb.threads import streamed
 
 if TYPE_CHECKING:
     from cbirdb.audit import Audit
@@ -95,7 +98,7 @@ class Collection:
     ) -> IngestReport:
         """Add the images in these files and folders, and skip those already there.
 
-        Every image gets what it lacks of the preset, the `features` and the `encoder`, a hub name or a folder.
+        Every image gets what it lacks of the preset, the `features` and the `encoder` (a name or folder).
         Slides are cut into tiles of `tile_size` pixels at `mpp` microns per pixel.
         """
         folder = None if masks is None else Path(masks).expanduser().resolve()
@@ -191,13 +194,7 @@ class Collection:
 
         k is 10 unless there is a radius; then it is everything within the radius.
         """
-        if where is not None:
-            with self._using() as db:
-                matches = images.matching_ids(db, where)
-            among = matches if among is None else np.intersect1d(as_ids(among), matches)
-        with self._extension.lock, plain_errors():
-            version = self._db.version()
-        bitmap = None if among is None else pack(among)
+        bitmap = self._filter(where, among)
         asked = Query(
             query,
             "auto" if k is None else k,
@@ -216,7 +213,39 @@ class Collection:
             slides,
             bitmap,
         )
-        return Results(asked, self._extension.searcher.search(asked, version), self._using)
+        return self._answer(asked)
+
+    def search_each(self, queries: Sequence[Source], k: int | None = None, **options: Any) -> list[Results]:
+        """`search` for several queries, on all cores, with the filter worked out once."""
+        first = [self.search(query, k, **options) for query in queries[:1]]
+        return first + list(streamed(self._answer, (replace(first[0].query, image=q) for q in queries[1:])))
+
+    def _filter(self, where: str | None, among: Iterable[int] | None = None) -> bytes | None:
+        if where is None:
+            return None if among is None else pack(among)
+        with self._using() as db:
+            matches = images.matching_ids(db, where, ordered=False)
+        return pack(matches if among is None else np.intersect1d(as_ids(among), matches))
+
+    def _answer(self, query: Query) -> Results:
+        with self._extension.lock, plain_errors():
+            version = self._db.version()
+        return Results(query, self._extension.searcher.search(query, version), self._using)
+
+    def neighbors(
+        self,
+        k: int = 10,
+        *,
+        metric: str | None = None,
+        where: str | None = None,
+        same_case: bool = False,
+        per_case: int | None = None,
+        progress: Progress = silent,
+    ) -> NeighborsReport:
+        """Store every image's k nearest in the table cbir_neighbors."""
+        query = Query(0, k, metric=metric, same_case=same_case, per_case=per_case, among=self._filter(where))
+        with self._changing(progress) as db:
+            return store_neighbors(db, self._extension.searcher.snapshot(db.version()), query, progress)
 
     def define_metric(self, name: str, terms: Sequence[str], progress: Progress = silent) -> None:
         """Name a weighted sum of terms, each FEATURE:DISTANCE[:WEIGHT], and index it."""
@@ -234,7 +263,7 @@ class Collection:
         name: str | None = None,
         progress: Progress = silent,
     ) -> "TrainingReport":
-        """Learn metrics from the labels, and make the best on unseen cases the default, or save it as `name`."""
+        """Learn metrics from the labels. The best on unseen cases becomes the default, or `name`."""
         from cbirdb.train import train  # a search need not wait for the learners to load
 
         with self._changing(progress) as db:

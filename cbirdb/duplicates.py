@@ -13,11 +13,13 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from cbirdb.arrays import Array, Ids
-from cbirdb.features.catalog import HISTOGRAMS
 from cbirdb.likeness import detail_of, likeness
 from cbirdb.metadata.copies import records_of_copies
+from cbirdb.metric import Metric, Term
 from cbirdb.progress import Progress, counted
+from cbirdb.search.batch import Batch
 from cbirdb.search.query import Query, pack
+from cbirdb.search.search import Search
 from cbirdb.search.searcher import Searcher
 from cbirdb.sqltext import script
 from cbirdb.store import images
@@ -110,12 +112,14 @@ def _neighbours(
     searcher: Searcher, version: int, ids: Ids, features: tuple[str, ...], progress: Progress
 ) -> Array:
     """Pair x 2: each of the images with its nearest among them, by these histograms."""
-    weights, among = {name: float(name in features) for name in HISTOGRAMS}, pack(ids)
-    pairs = [np.empty((0, 2), np.int64)]
-    for image in counted(ids.tolist(), progress, f"searching by {features[0]}", len(ids)):
-        query = Query(image, NEIGHBOURS, metric=UNTRAINED, weights=weights, same_case=True, among=among)
-        found = searcher.search(query, version).ids
-        pairs.append(np.column_stack([np.full_like(found, image), found]))
+    pairs, done = [np.empty((0, 2), np.int64)], 0
+    if len(ids):
+        metric = Metric(tuple(Term(name, "jensen_shannon") for name in features))
+        query = Query(int(ids[0]), NEIGHBOURS, same_case=True, among=pack(ids))
+        for found in Batch(Search(query, searcher.snapshot(version), UNTRAINED, metric)).each(ids):
+            pairs.append(np.column_stack([found.queries[np.nonzero(found.ids)[0]], found.ids[found.ids > 0]]))
+            done += len(found.queries)
+            progress(f"searching by {features[0]}", done, len(ids))
     return np.concatenate(pairs)
 
 

@@ -12,9 +12,12 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from cbirdb.arrays import Array, Ids
 from cbirdb.errors import CbirError, plain_errors
+from cbirdb.search.batch import shares_work
 from cbirdb.search.diagnoses import CASES_SHOWN, diagnose
 from cbirdb.search.query import Query, pack
+from cbirdb.search.repeats import Repeats
 from cbirdb.search.search import Ranking
 from cbirdb.search.searcher import Searcher
 from cbirdb.sql_distances import FUNCTIONS, between_lists
@@ -36,22 +39,35 @@ class Extension:
         self.searcher = Searcher(db)
         self.lock = threading.RLock()  # held while cbirdb uses the connection
         self.latest_statement = self.stopped_statement = -1
+        self._repeats: Repeats | None = None  # of the latest statement's first search by id
 
     def _rank(self, statement: int, version: int, image: Any, among: bytes | None, *options: Any) -> Ranking:
-        # DuckDB looks for an interrupt only between batches of 2,048 rows.
-        self.latest_statement = statement
-        if statement == self.stopped_statement:
-            raise CbirError("the search was interrupted.")
+        self._enter(statement)
         return self.searcher.search(Query(image, *options, among), version)  # type: ignore[call-arg]
 
+    def _enter(self, statement: int) -> None:
+        if statement != self.latest_statement:
+            self.latest_statement, self._repeats = statement, None
+        # DuckDB looks for an interrupt only between batches of 2,048 rows.
+        if statement == self.stopped_statement:
+            raise CbirError("the search was interrupted.")
+
     def search(self, *arguments: Any) -> list[tuple[Any, ...]]:
-        return _rows(self._rank(*arguments))
+        statement, version, image, *options = arguments
+        self._enter(statement)
+        repeats, by_id = self._repeats, type(image) is int
+        if by_id and repeats and repeats.key == (version, options) and (found := repeats.answer(image)):
+            return _rows(*found)
+        ranking = self._rank(*arguments)
+        if by_id and not repeats and ranking.search and shares_work(ranking.search):
+            self._repeats = Repeats(ranking.search, (version, options))
+        return _rows(*ranking.columns)
 
     def explain(self, *arguments: Any) -> list[tuple[Any, ...]]:
         found = self._rank(*arguments)
         vote = found.stats.votes[-1] if found.stats.votes else (None, None)
         details = found.stats.metric, found.stats.training, *vote
-        return [(*row, *details, why) for row, why in zip(_rows(found), found.why(), strict=True)]
+        return [(*row, *details, why) for row, why in zip(_rows(*found.columns), found.why(), strict=True)]
 
     def diagnoses(self, *arguments: Any) -> list[tuple[Any, ...]]:
         found = self._rank(*arguments)
@@ -59,13 +75,12 @@ class Extension:
         return [
             (label, share, *row)
             for label, share, cases in diagnose(found, count)
-            for row in _rows(cases) or [(None, None, None, None)]
+            for row in _rows(*cases.columns) or [(None, None, None, None)]
         ]
 
 
-def _rows(found: Ranking) -> list[tuple[Any, ...]]:
-    ranks = range(1, len(found.ids) + 1)
-    return list(zip(ranks, found.ids.tolist(), found.distances.tolist(), found.paths, strict=True))
+def _rows(ids: Ids, distances: Array, paths: list[str]) -> list[tuple[Any, ...]]:
+    return list(zip(range(1, len(ids) + 1), ids.tolist(), distances.tolist(), paths, strict=True))
 
 
 _loaded: weakref.WeakKeyDictionary[Connection, Extension] = weakref.WeakKeyDictionary()
@@ -74,9 +89,15 @@ _loaded: weakref.WeakKeyDictionary[Connection, Extension] = weakref.WeakKeyDicti
 def connect(
     path: str | os.PathLike[str] = ":memory:", *, read_only: bool = False, create: bool = True
 ) -> Connection:
-    """A plain DuckDB connection with the functions loaded."""
-    in_memory = path == ":memory:"
-    con = duckdb.connect() if in_memory else open_database(Path(path), read_only=read_only, create=create)
+    """A plain DuckDB connection with the functions loaded. A folder that `export` wrote is read-only."""
+    if path == ":memory:":
+        con = duckdb.connect()
+    elif os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where a folder may not be entered)
+        from cbirdb.parquet.opening import open_folder
+
+        con = open_folder(Path(path))
+    else:
+        con = open_database(Path(path), read_only=read_only, create=create)
     try:
         return load(con)
     except BaseException:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from cbirdb.arrays import Array, Ids
-from cbirdb.distances import Distance, crossed, distance_for
+from cbirdb.distances import GAUSSIAN, Distance, crossed, distance_for
 from cbirdb.index.pivots import choose_pivots
 from cbirdb.progress import Progress
 from cbirdb.store import terms, vectors
@@ -54,4 +54,11 @@ def _update_term(
 
 
 def _to_pivots(code: int, pivots: Array, batch: tuple[Ids, Array]) -> tuple[Ids, Array]:
-    return batch[0], crossed(code, batch[1], pivots).astype(np.float32)
+    ids, rows = batch
+    if code != GAUSSIAN:  # a bin that is empty on both sides adds nothing, and most colours never occur
+        used = np.flatnonzero(rows.any(axis=0) | pivots.any(axis=0))
+        # Filled up to whole SIMD registers.
+        rows, pivots = (
+            np.pad(side.take(used, axis=1), [(0, 0), (0, -len(used) % 32)]) for side in (rows, pivots)
+        )
+    return ids, crossed(code, rows, pivots).astype(np.float32)

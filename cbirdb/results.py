@@ -36,7 +36,7 @@ class Results:
         self.stats = ranking.stats
         self.picture = ranking.search.picture if ranking.search else None  # None for a stored image
         self.doubtful = bool(ranking.search and ranking.search.subject.doubtful)
-        self._query, self._ranking, self._using = query, ranking, using
+        self.query, self._ranking, self._using = query, ranking, using
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -69,7 +69,7 @@ class Results:
         if self.picture is not None:
             return thumbnail(self.picture)
         with self._using() as db:
-            return images.read_thumbnails(db, [int(self._query.image)])[0]  # type: ignore[arg-type]
+            return images.read_thumbnails(db, [int(self.query.image)])[0]  # type: ignore[arg-type]
 
     def why(self) -> list[dict[str, float]]:
         """For each result, each term's share of its distance."""
@@ -79,7 +79,7 @@ class Results:
         """Each diagnosis with its calibrated share and its k nearest cases, the likeliest first."""
         found = diagnose(self._ranking, CASES_SHOWN if k is None else k)
         return Differential(
-            Diagnosis(label, share, Results(self._query, cases, self._using)) for label, share, cases in found
+            Diagnosis(label, share, Results(self.query, cases, self._using)) for label, share, cases in found
         )
 
     def write_geojson(self, folder: str | os.PathLike[str]) -> list[Path]:

@@ -18,10 +18,13 @@ from . import (
     demo,
     duplicates,
     evaluate,
+    export,
+    import_,
     info,
     ingest,
     metadata,
     metric,
+    neighbors,
     remove,
     search,
     segment,
@@ -39,6 +42,8 @@ _RESUME = "Stopped. What was saved is kept: run the same command to go on."
 _WAY_ON = dict.fromkeys(("ingest", "vectors", "demo", "remove", "check"), _RESUME) | {
     "train": "Stopped. A training is saved whole or not at all: run the same command to train again.",
     "metadata": "Stopped. A table is attached whole or not at all: run the same command to attach it.",
+    "export": "Stopped. An export appears whole or not at all: run the same command to start again.",
+    "import": "Stopped. An export is imported whole or not at all: run the same command to finish.",
     "evaluate": "Stopped. Nothing has changed: run the same command to start again.",
 }
 _FULL = "|".join(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
@@ -56,12 +61,15 @@ for command in (
     evaluate.evaluate,
     duplicates.duplicates,
     audit.audit,
+    neighbors.neighbors,
     segment.segment,
+    export.export,
+    import_.import_,
     info.info,
     remove.remove,
     check.check,
 ):
-    app.command()(command)
+    app.command(command.__name__.rstrip("_"))(command)
 
 
 @app.callback(invoke_without_command=True)

@@ -7,5 +7,5 @@ import typer
 
 from .rows import Format
 
-Database = Annotated[Path, typer.Argument(metavar="DB", help="The DuckDB file.")]
+Database = Annotated[Path, typer.Argument(metavar="DB", help="The DuckDB file, or an export to read.")]
 RowFormat = Annotated[Format, typer.Option("--format", help="How to print the rows.")]

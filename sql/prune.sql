@@ -1,12 +1,10 @@
--- LAESA pruning: the cells of a metric's pivot table that can hold an image within the radius.
+-- LAESA pruning: the blocks of a metric's pivot table that can hold an image within the radius.
 --
 -- An image's distances to the pivots give it a point, and two points are never further apart than their
--- images are. A cell is 64 images whose points lie within `reach` of its `centre`. By the triangle
--- inequality none of them is nearer to the query than the centre's distance less that reach, so a cell
+-- images are. A block is a run of images whose points lie within `reach` of its `centre`. By the triangle
+-- inequality none of them is nearer to the query than the centre's distance less that reach, so a block
 -- whose lower bound passes the radius is dropped whole, and none of its images is read.
 --
 -- $1 is the query's point. $2 is the radius: the k-th distance among the images round that point, which the
 -- true k-th distance cannot exceed. So one pass proves the result.
-SELECT cell, to_centre
-FROM (SELECT cell, reach, array_distance(centre, $1::FLOAT[{axes}]) AS to_centre FROM cbir_cells)
-WHERE to_centre - reach <= $2
+SELECT block FROM cbir_blocks WHERE array_distance(centre, $1::FLOAT[{axes}]) - reach <= $2

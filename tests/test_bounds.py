@@ -10,7 +10,7 @@ from cbirdb.index import bounds
 from cbirdb.index.layout import PivotedTerm, build_layout
 from cbirdb.index.nearest import with_rounding
 from cbirdb.index.pivots import choose_pivots
-from cbirdb.search import searcher
+from cbirdb.search import search
 from cbirdb.store.cache import frozen
 
 ROWS = 400
@@ -34,8 +34,8 @@ def hard_rows(name, shape):
 @pytest.fixture
 def goal(lesions, monkeypatch):
     """A real search's goal, for the test to put its own term and vector in."""
-    goals, find = [], searcher.find_nearest
-    monkeypatch.setattr(searcher, "find_nearest", lambda *given: goals.append(given[1]) or find(*given))
+    goals, find = [], search.find_nearest
+    monkeypatch.setattr(search, "find_nearest", lambda *given: goals.append(given[1]) or find(*given))
     lesions.search(1, metric="cosine")
     return goals[0]._replace(terms=goals[0].terms.copy(), among=np.full_like(goals[0].among, 255))
 
@@ -58,16 +58,18 @@ def test_no_bound_rules_out_a_row_at_its_true_distance(goal, name, shape):
     for query in [*rows[-5:], pivots[0], *outlying]:
         aim, true = goal._replace(vector=query.copy()), distances(name, rows[layout.ids], query)
         position = bounds.locate(layout, aim)
-        aim.limit[0] = np.inf
+        aim.limit[:] = np.inf
         ids, fine = bounds._within_fine(layout, aim, position, np.arange(ROWS))
         assert ids.tolist() == layout.ids.tolist()
         assert (fine[:, 0] <= true + 1e-9).all()
 
-        lead = np.linalg.norm(layout.lead.astype(float) - position.lead, axis=1)
-        cells = np.linalg.norm(layout.centres - position.lead, axis=1) - layout.reaches
+        points = layout.lead.transpose(0, 2, 1).reshape(-1, len(position.lead))
+        lead = np.linalg.norm(points.astype(float) - position.lead, axis=1)
+        boxes = np.linalg.norm(position.lead.clip(*layout.boxes.swapaxes(0, 1)) - position.lead, axis=1)
+        blocks = np.linalg.norm(layout.centres - position.lead, axis=1) - layout.reaches
         for row in np.argsort(true)[np.r_[:10, 10:ROWS:13]]:
             aim.limit[0] = with_rounding(aim.terms, true[row])
             radius = bounds.lead_radius(layout, aim, position)
-            assert max(lead[row], cells[row // bounds.CELL]) <= radius
+            assert max(lead[row], boxes[row // bounds.CELL], blocks[row // bounds.CELL]) <= radius
         if shape == "line" and (query == rows[-1]).all():
             assert np.median(fine[:, 0] / (true + 1e-12)) > 0.5  # a bound of 0 would pass the rest

@@ -7,12 +7,12 @@ import numpy as np
 
 from cbirdb.arrays import Array, Ids
 from cbirdb.distances import from_form, measure
-from cbirdb.index.cells import CELL, home_cell
+from cbirdb.index.cells import CELL, cells_in_block, home_cell
 from cbirdb.index.layout import LEAD_AXES, Frames, Layout, coordinates, lead_weight
 from cbirdb.index.nearest import Goal, allowed, compare
 from cbirdb.index.simplex import AXES
-from cbirdb.intrinsics import prefetch
-from cbirdb.jit import kernel, simd_kernel
+from cbirdb.intrinsics import floats_at, prefetch
+from cbirdb.jit import inner_kernel, kernel, simd_kernel
 
 # A first radius comes from this many rows round the query's own place, or more for a large k.
 PROBE_ROWS = 128
@@ -60,18 +60,37 @@ def lead_radius(layout: Layout, goal: Goal, position: Position) -> float:
     return float(math.sqrt(limit / least) * (1 + 1e-5) + position.slack[-1])
 
 
+@inner_kernel
+def _square_to_box(boxes: Array, cell: int, point: Array) -> float:
+    total = zero = np.float32(0)
+    for axis in range(LEAD_AXES):
+        below, above = boxes[cell, 0, axis] - point[axis], point[axis] - boxes[cell, 1, axis]
+        gap = (below if below > zero else zero) + (above if above > zero else zero)
+        total += gap * gap
+    return float(total)
+
+
 @simd_kernel
-def _within_lead(layout: Layout, position: Position, cells: Ids, radius: float) -> Ids:
-    lead, point, square = layout.lead, position.lead, np.float32(radius * radius)
-    rows, count = np.empty(len(cells) * CELL, np.int64), 0
-    for cell in cells:
-        for row in range(np.uint64(cell * CELL), np.uint64(min((cell + 1) * CELL, len(lead)))):
+def _within_lead(layout: Layout, position: Position, cells: Ids, radius: float, last_id: float) -> Ids:
+    lead, boxes, point, square = layout.lead, layout.boxes, position.lead, np.float32(radius * radius)
+    rows, count, totals = np.empty(len(cells) * CELL, np.int64), 0, np.empty(CELL, np.float32)
+    for place, cell in enumerate(cells):
+        if _square_to_box(boxes, cell, point) > square:
+            continue
+        if place + 1 < len(cells):
+            prefetch(lead.ctypes.data + cells[place + 1] * lead.strides[0], lead.strides[0])
+        values = floats_at(np.int64(lead.ctypes.data) + cell * lead.strides[0], LEAD_AXES * CELL)
+        for row in range(CELL):
             total = np.float32(0)
             for axis in range(LEAD_AXES):
-                total += (lead[row, axis] - point[axis]) * (lead[row, axis] - point[axis])
-            rows[count] = row
-            count += int(total <= square)
-    return rows[:count]
+                gap = values[axis * CELL + row] - point[axis]
+                total += gap * gap
+            totals[row] = total
+        for row in range(min(CELL, len(layout.ids) - cell * CELL)):
+            rows[count] = cell * CELL + row
+            count += int(totals[row] <= square)
+    rows = rows[:count]
+    return rows if last_id == math.inf else rows[layout.ids[rows] <= last_id]
 
 
 @simd_kernel
@@ -115,7 +134,8 @@ def visit(
     """
     compared, done, size = 0, 0, 16
     while done < len(cells):
-        rows = _within_lead(layout, position, cells[done : done + size], lead_radius(layout, goal, position))
+        radius = lead_radius(layout, goal, position)
+        rows = _within_lead(layout, position, cells[done : done + size], radius, goal.limit[1])
         ids, bounds = _within_fine(layout, goal, position, rows)
         order = np.argsort(bounds.sum(axis=1), kind="mergesort")
         held, held_at, count = compare(goal, ids[order], bounds[order], held, held_at)
@@ -124,9 +144,9 @@ def visit(
 
 
 @kernel
-def home_cells(layout: Layout, goal: Goal, position: Position) -> tuple[int, int]:
+def _home_cells(layout: Layout, goal: Goal, position: Position) -> tuple[int, int]:
     """The range of cells round the query's own that holds enough allowed rows to give a first radius."""
-    cells = len(layout.centres)
+    cells = len(layout.boxes)
     first = last = home_cell(layout.cut_axes, layout.cut_values, position.lead)
     home, rows = first, 0
     while rows < max(PROBE_ROWS, 4 * goal.k) and last - first < cells:
@@ -140,7 +160,43 @@ def home_cells(layout: Layout, goal: Goal, position: Position) -> tuple[int, int
 
 
 @kernel
-def surviving_share(layout: Layout, goal: Goal, position: Position) -> float:
+def _surviving_share(layout: Layout, goal: Goal, position: Position) -> float:
     """A guess at the share of all rows that would be compared if the limit fell no further."""
     rows = np.arange(0, len(layout.ids), max(len(layout.ids) // TRIAL_ROWS, 1))
     return len(_within_fine(layout, goal, position, rows)[0]) / len(rows)
+
+
+class Start(NamedTuple):
+    """What the cells round the query's own have shown."""
+
+    position: Position
+    first: int  # of those cells
+    last: int
+    held: Ids  # as `compare` returns them
+    held_at: Array
+    compared: int
+    radius: float  # in lead coordinates
+    survivors: float  # a guess
+
+
+@kernel
+def probe(layout: Layout, goal: Goal) -> Start:
+    position = locate(layout, goal)
+    first, last = _home_cells(layout, goal, position)
+    found = visit(layout, goal, position, np.arange(first, last), np.empty(0, np.int64), np.empty(0))
+    survivors = _surviving_share(layout, goal, position) * len(layout.ids)
+    return Start(
+        position, first, last, found[0], found[1], found[2], lead_radius(layout, goal, position), survivors
+    )
+
+
+@kernel
+def cells_within(layout: Layout, start: Start, blocks: Ids) -> Ids:
+    """The cells of these blocks that are yet to be seen and can hold a result, nearest first."""
+    boxes, point, size = layout.boxes, start.position.lead, cells_in_block(len(layout.boxes))
+    cells, squares, count = np.empty(len(blocks) * size, np.int64), np.empty(len(blocks) * size), 0
+    for block in blocks:
+        for cell in range(block * size, min((block + 1) * size, len(boxes))):
+            cells[count], squares[count] = cell, _square_to_box(boxes, cell, point)
+            count += int(squares[count] <= start.radius**2 and not start.first <= cell < start.last)
+    return cells[np.argsort(squares[:count], kind="mergesort")]

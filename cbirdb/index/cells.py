@@ -1,4 +1,4 @@
-"""Cells: runs of rows that lie close together, so that one lower bound can stand for them all."""
+"""Cells and blocks: runs of rows that lie close together, so that one lower bound can stand for them all."""
 
 import numpy as np
 
@@ -6,11 +6,21 @@ from cbirdb.arrays import Array, Ids
 from cbirdb.jit import kernel
 
 CELL = 64  # rows
+MOST_BLOCKS = 512
+
+
+@kernel
+def _middle(first: int, last: int) -> int:
+    """Where a run of cells is cut: after a power of two, so that every block is one branch."""
+    half = 1
+    while 2 * half < last - first:
+        half *= 2
+    return first + half
 
 
 @kernel
 def split_into_cells(points: Array) -> tuple[Ids, Array, Array]:
-    """Halve the rows again and again along their widest axis.
+    """Cut the rows in two again and again along their widest axis.
 
     Returns their new order, and the axis and value of the cut before each cell.
     """
@@ -23,16 +33,15 @@ def split_into_cells(points: Array) -> tuple[Ids, Array, Array]:
         if last - first < 2:
             continue
         rows = order[first * CELL : last * CELL]
-        sample = points[rows[:: max(len(rows) // 256, 1)]]
-        widest = -1.0
-        middle = (first + last) // 2
+        sample = points[rows[:: max(len(rows) // 128, 1)]]
+        widest, middle = -1.0, _middle(first, last)
         for axis in range(points.shape[1]):
             spread = sample[:, axis].var()
             if spread > widest:
                 widest, cut_axes[middle] = spread, axis
-        values = points[:, cut_axes[middle]][rows].astype(np.float64)
-        ranks = np.argsort(values, kind="mergesort")
-        cut_values[middle] = values[ranks[(middle - first) * CELL]]
+        values, cut = points[:, cut_axes[middle]][rows], (middle - first) * CELL
+        ranks = np.argpartition(values, cut)
+        cut_values[middle] = values[ranks[cut]]
         for position, row in enumerate(rows[ranks]):
             rows[position] = row
         spans.append((first, middle))
@@ -45,15 +54,34 @@ def home_cell(cut_axes: Array, cut_values: Array, point: Array) -> int:
     """The cell that a point would be put in."""
     first, last = 0, len(cut_axes)
     while last - first > 1:
-        middle = (first + last) // 2
+        middle = _middle(first, last)
         first, last = (first, middle) if point[cut_axes[middle]] < cut_values[middle] else (middle, last)
     return first
 
 
-def balls(points: Array) -> tuple[Array, Array]:
-    """The centre of each cell of rows that are already in order, and how far its rows reach from there."""
-    filler = np.repeat(points[-1:], -len(points) % CELL, axis=0)
-    cells = np.concatenate([points, filler]).reshape(-1, CELL, points.shape[1])
-    centres = cells.mean(axis=1)
-    cells -= centres[:, None]
-    return centres, np.sqrt(np.einsum("cra,cra->cr", cells, cells).max(axis=1))
+@kernel
+def cells_in_block(cells: int) -> int:
+    size = 1
+    while size * MOST_BLOCKS < cells:
+        size *= 2
+    return size
+
+
+def in_cells(points: Array, order: Ids) -> Array:
+    """Cell x axis x row, which lets a cell's rows be bounded side by side. The last row fills its cell."""
+    filled = np.pad(order, (0, -len(order) % CELL), "edge")
+    return points[filled].reshape(-1, CELL, points.shape[1]).transpose(0, 2, 1).copy()
+
+
+def boxes(cells: Array) -> Array:
+    """Cell x (least, greatest) x axis."""
+    return np.stack([cells.min(axis=2), cells.max(axis=2)], axis=1)
+
+
+def balls(cells: Array) -> tuple[Array, Array]:
+    """The centre of each block, and how far its rows reach from there."""
+    size = cells_in_block(len(cells))
+    blocks = np.split(cells, range(size, len(cells), size))
+    centres = np.array([block.mean(axis=(0, 2)) for block in blocks])
+    gaps = (block - centre[:, None] for block, centre in zip(blocks, centres, strict=True))
+    return centres, np.array([np.linalg.norm(gap, axis=1).max() for gap in gaps])

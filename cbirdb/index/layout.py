@@ -13,7 +13,7 @@ import numpy as np
 
 from cbirdb.arrays import Array, Ids
 from cbirdb.distances import Distance, crossed, from_form, to_form
-from cbirdb.index.cells import balls, split_into_cells
+from cbirdb.index.cells import balls, boxes, in_cells, split_into_cells
 from cbirdb.index.simplex import AXES, ROUNDING, fit_frame, place, principal_axes
 from cbirdb.jit import kernel, simd_kernel
 from cbirdb.threads import streamed
@@ -49,12 +49,13 @@ class Layout(NamedTuple):
     """Rows are in cell order."""
 
     ids: Ids
-    lead: Array  # row x LEAD_AXES
+    lead: Array  # cell x LEAD_AXES x row
     fine: Array  # row x term x AXES
     lead_slack: Array  # one number
     cut_axes: Array
     cut_values: Array
-    centres: Array
+    boxes: Array  # round each cell
+    centres: Array  # of the blocks
     reaches: Array
     pivots: Array  # a row for each pivot: the terms' vectors, end to end
     terms: Array
@@ -152,8 +153,10 @@ def build_layout(terms: Sequence[PivotedTerm], ids: Ids, read: Callable[[Ids], I
     frames.terms["slack"] = errors[:-1]
 
     order, cut_axes, cut_values = split_into_cells(lead)
-    lead = lead[order]
+    lead = in_cells(lead, order)
     for t in range(len(terms)):  # a term at a time, to need no second copy
         fine[:, t] = fine[order, t]
     pivots = np.hstack([term.pivots for term in terms])
-    return Layout(ids[order], lead, fine, errors[-1:], cut_axes, cut_values, *balls(lead), pivots, *frames)
+    return Layout(
+        ids[order], lead, fine, errors[-1:], cut_axes, cut_values, boxes(lead), *balls(lead), pivots, *frames
+    )

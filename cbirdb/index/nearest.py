@@ -32,12 +32,12 @@ class Goal(NamedTuple):
     per_case: int
     cases: Array  # a number for each cbir_id
     among: Array  # a bit for each cbir_id: the images that may be found
-    limit: Array  # one number, shared by threads: no result is further away, rounding included
+    limit: Array  # shared by threads: no result is further away, rounding included, or has a higher id
 
 
 @inner_kernel
 def allowed(goal: Goal, image: int) -> bool:
-    return bool(goal.among[image >> 3] >> (image & 7) & 1)
+    return bool(goal.among[image >> 3] >> (image & 7) & 1) and image <= goal.limit[1]
 
 
 def bitmap_of(ids: Ids, size: int) -> Array:
@@ -69,6 +69,11 @@ def with_rounding(terms: Array, distance: float) -> float:
 
 
 @kernel
+def first_limit(terms: Array, radius: float) -> Array:
+    return np.array([with_rounding(terms, radius), np.inf])
+
+
+@kernel
 def first_k(goal: Goal, ids: Ids, distances: Array) -> Ids:
     """The positions of the k nearest, with at most `per_case` from one case. Ties keep their order."""
     order = np.argsort(distances, kind="mergesort")
@@ -85,14 +90,56 @@ def first_k(goal: Goal, ids: Ids, distances: Array) -> Ids:
 
 
 @kernel
-def _tighten(goal: Goal, ids: Ids, distances: Array) -> int:
+def term_distances(terms: Array, vector: Array, ids: Ids) -> Array:
+    """Each weighted term's distance from the query to each image, in float64."""
+    distances = np.zeros((len(ids), len(terms)))
+    for t in range(len(terms)):
+        term = terms[t]
+        if term.weight > 0:
+            asked = vector[term.offset : term.offset + term.width].astype(np.float64)
+            for i in range(len(ids)):
+                stored = floats_at(term.address + ids[i] * term.width * 4, term.width).astype(np.float64)
+                distances[i, t] = term.weight * measure(term.code, stored, asked)
+    return distances
+
+
+@kernel
+def total_distances(terms: Array, vector: Array, ids: Ids) -> Array:
+    parts, totals = term_distances(terms, vector, ids), np.zeros(len(ids))
+    for i in range(len(ids)):
+        for t in range(len(terms)):
+            totals[i] += parts[i, t]
+    return totals
+
+
+@kernel
+def confirm(goal: Goal, held: Ids, radius: float) -> tuple[Ids, Array]:
+    """The result among the images held: by float64 distance, then by id."""
+    ids, count = held[np.argsort(held.astype(np.float64), kind="mergesort")], 0
+    for image in ids:  # threads may hold the same image
+        if count == 0 or image != ids[count - 1]:
+            ids[count] = image
+            count += 1
+    distances = total_distances(goal.terms, goal.vector, ids[:count])
+    best = first_k(goal, ids[:count], distances)
+    best = best[distances[best] <= radius]
+    return ids[best], distances[best]
+
+
+@kernel
+def _tighten(goal: Goal, ids: Ids, distances: Array, pruning: bool) -> int:
     """Lower the limit to the k-th distance, and move what is within it to the front. Returns how many."""
     best = first_k(goal, ids, distances)
     if len(best) == goal.k:
         goal.limit[0] = min(goal.limit[0], with_rounding(goal.terms, distances[best[-1]]))
+    # Blank glass gives thousands of equal images. Once k are at 0, only a lower id can displace one.
+    if pruning and len(best) == goal.k and distances[best[-1]] == 0 and len(ids) < 4 * goal.k + 16:
+        equal = confirm(goal, ids[distances == 0], 0.0)[0]
+        if len(equal) == goal.k:
+            goal.limit[1] = min(goal.limit[1], equal[-1])
     kept = 0
     for i in range(len(ids)):
-        if distances[i] <= goal.limit[0]:
+        if distances[i] <= goal.limit[0] and ids[i] <= goal.limit[1]:
             ids[kept], distances[kept] = ids[i], distances[i]
             kept += 1
     return kept
@@ -129,6 +176,8 @@ def _next_within(goal: Goal, ids: Ids, bounds: Array, start: int) -> tuple[int, 
                 total += bounds[i, t]
             if total > goal.limit[0]:
                 break
+            if ids[i] > goal.limit[1]:
+                continue
             if i + 1 < len(ids):
                 prefetch(first.address + ids[i + 1] * first.width * 4, first.width * 4)
         elif not allowed(goal, ids[i]):
@@ -160,31 +209,8 @@ def compare(goal: Goal, ids: Ids, bounds: Array, held: Ids, held_at: Array) -> t
             found[count], found_at[count] = ids[position], distance
             count += 1
         if count >= review or position == len(ids):
-            count = _tighten(goal, found[:count], found_at[:count])
+            count = _tighten(goal, found[:count], found_at[:count], len(bounds) > 0)
             review = max(goal.k, count + count // 4 + 1)
         compared += more
         position += 1
     return found[:count], found_at[:count], compared
-
-
-@kernel
-def term_distances(terms: Array, vector: Array, ids: Ids) -> Array:
-    """Each weighted term's distance from the query to each image, in float64."""
-    distances = np.zeros((len(ids), len(terms)))
-    for t in range(len(terms)):
-        term = terms[t]
-        if term.weight > 0:
-            asked = vector[term.offset : term.offset + term.width].astype(np.float64)
-            for i in range(len(ids)):
-                stored = floats_at(term.address + ids[i] * term.width * 4, term.width).astype(np.float64)
-                distances[i, t] = term.weight * measure(term.code, stored, asked)
-    return distances
-
-
-def confirm(goal: Goal, held: Ids, radius: float) -> tuple[Ids, Array]:
-    """The result among the images held: by float64 distance, then by id."""
-    ids = np.unique(held)
-    distances = term_distances(goal.terms, goal.vector, ids).sum(axis=1)
-    best = first_k(goal, ids, distances)
-    best = best[distances[best] <= radius]
-    return ids[best], distances[best]

@@ -14,7 +14,7 @@ from cbirdb.search.space import Index, Space
 from cbirdb.threads import CORES, together
 
 # Rough costs in nanoseconds. They choose among plans that give the same result.
-ROW_COST, BIN_COST, LOGARITHM_COST = 10, 0.1, 0.15
+ROW_COST, BIN_COST, LOGARITHM_COST, CELL_ROW_COST = 10, 0.1, 0.15, 10
 WORTH_BOUNDS = 200_000  # a scan shorter than this beats any bound
 WORTH_SQL = 1_800_000  # and one shorter than this leaves no time for a statement
 WORTH_THREADS = 250_000
@@ -30,11 +30,15 @@ class Nearest(NamedTuple):
     distances: Array
     plan: str
     compared: int
-    dropped_in_sql: int = 0  # rows, whether or not the filter allows them
+    dropped_in_sql: int = 0  # about so many rows, whether or not the filter allows them
 
 
 def count_allowed(goal: Goal) -> int:
     return int(np.bitwise_count(goal.among.view(np.uint64)).sum())
+
+
+def allowed_ids(goal: Goal) -> Ids:
+    return np.flatnonzero(np.unpackbits(goal.among, bitorder="little").view(bool))
 
 
 def find_nearest(space: Space, goal: Goal, radius: float, scan: bool) -> Nearest:
@@ -53,9 +57,7 @@ def find_nearest(space: Space, goal: Goal, radius: float, scan: bool) -> Nearest
         if pruned:
             return pruned
 
-    ids = space.ids
-    if candidates < len(ids) / 2:
-        ids = np.flatnonzero(np.unpackbits(goal.among, bitorder="little").view(bool))
+    ids = allowed_ids(goal) if candidates < len(space.ids) / 2 else space.ids
     parts = np.array_split(ids, CORES) if scan_cost > WORTH_THREADS else [ids]
     held = together(lambda part: compare(goal, part, _NO_BOUNDS, _NO_IDS, _NO_DISTANCES), parts)
     return _confirmed(goal, held, radius, "scan")
@@ -64,23 +66,23 @@ def find_nearest(space: Space, goal: Goal, radius: float, scan: bool) -> Nearest
 def _prune(index: Index, goal: Goal, candidates: int, row_cost: float, radius: float) -> Nearest | None:
     """None where the bounds turn out too weak. The limit found by then still serves the scan."""
     layout = index.layout
-    position = bounds.locate(layout, goal)
-    first, last = bounds.home_cells(layout, goal, position)
-    probed = bounds.visit(layout, goal, position, np.arange(first, last), _NO_IDS, _NO_DISTANCES)
-    survivors = bounds.surviving_share(layout, goal, position) * len(layout.ids)
-    if survivors > HOPELESS_SHARE * candidates:
+    start = bounds.probe(layout, goal)
+    if start.survivors > HOPELESS_SHARE * candidates:
         return None
 
     if candidates * row_cost > WORTH_SQL:
-        plan, cells = "sql", index.cells.within(position.lead, bounds.lead_radius(layout, goal, position))
+        plan, blocks = "sql", index.blocks.within(start.position.lead, start.radius)
     else:
-        plan, cells = "bounds", np.arange(len(layout.centres))
-    cells = cells[(cells < first) | (cells >= last)]
-    dropped = max(len(layout.ids) - (len(cells) + last - first) * CELL, 0)
+        plan, blocks = "bounds", np.arange(len(layout.centres))
+    dropped = (len(layout.centres) - len(blocks)) * len(layout.ids) // len(layout.centres)
+    cells = bounds.cells_within(layout, start, blocks)
 
-    work = survivors * row_cost / 2 + len(cells) * CELL * len(goal.terms)
-    parts = [cells[core::CORES].copy() for core in range(CORES)] if work > 2 * WORTH_THREADS else [cells]
-    held = [probed, *together(lambda part: bounds.visit(layout, goal, position, part, *probed[:2]), parts)]
+    def visit(part: Ids) -> Held:
+        return bounds.visit(layout, goal, start.position, part, start.held, start.held_at)
+
+    work = start.survivors * row_cost / 2 + len(cells) * CELL * (CELL_ROW_COST + len(goal.terms))
+    parts = [cells[core::CORES].copy() for core in range(CORES)] if work > WORTH_THREADS else [cells]
+    held = [(start.held, start.held_at, start.compared), *together(visit, parts)]
     if len(index.tail):
         held.append(compare(goal, index.tail, _NO_BOUNDS, _NO_IDS, _NO_DISTANCES))
     return _confirmed(goal, held, radius, plan, dropped)

@@ -31,7 +31,9 @@ def as_ids(given: Any) -> Ids:
     )
     if not ids.ndim or (ids.size and ids.dtype.kind not in "iu"):
         raise CbirError("among, more_like and less_like take a list of cbir_ids, which are whole numbers.")
-    return ids[(ids > 0) & (ids < _HIGHEST_ID)].astype(np.int64)
+    if ids.size and not 0 < ids.min() <= ids.max() < _HIGHEST_ID:
+        ids = ids[(ids > 0) & (ids < _HIGHEST_ID)]
+    return ids.astype(np.int64, copy=False).ravel()
 
 
 def pack(given: Any) -> bytes:

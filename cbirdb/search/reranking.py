@@ -6,7 +6,7 @@ import numpy as np
 
 from cbirdb.arrays import Array, Ids
 from cbirdb.hierarchy import Vote, descend
-from cbirdb.index.nearest import Goal, leave_out, term_distances
+from cbirdb.index.nearest import Goal, leave_out, total_distances
 from cbirdb.metric import Branch, Metric
 from cbirdb.search.planner import Nearest, find_nearest
 from cbirdb.search.query import EVERYTHING, Query
@@ -30,7 +30,7 @@ def search_hierarchy(
 
     def measure(node: Metric, ids: Ids) -> Array:
         space = snapshot.space(node.terms, indexed=False)
-        return term_distances(space.records, subject.vector(space, query), ids).sum(axis=1)  # type: ignore[no-any-return]
+        return total_distances(space.records, subject.vector(space, query), ids)
 
     ids, distances, votes = descend(metric, first.ids, first.distances, members, measure)
     if len(_within_cap(goal, ids)) < goal.k and len(ids) == shortlist:

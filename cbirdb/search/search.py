@@ -7,7 +7,7 @@ import numpy as np
 
 from cbirdb.arrays import Array, Ids
 from cbirdb.hierarchy import Vote, shortlist_size
-from cbirdb.index.nearest import Goal, leave_out, leave_out_case, term_distances, with_rounding
+from cbirdb.index.nearest import Goal, first_limit, leave_out, leave_out_case, term_distances
 from cbirdb.metric import Metric
 from cbirdb.search.planner import Nearest, count_allowed, find_nearest
 from cbirdb.search.query import EVERYTHING, Query, as_ids
@@ -26,15 +26,19 @@ class Ranking:
     stats: Stats
     search: "Search | None" = None  # None if nothing was ever ingested
 
+    @property
+    def columns(self) -> tuple[Ids, Array, list[str]]:
+        return self.ids, self.distances, self.paths
+
     def why(self) -> list[dict[str, float]]:
         """For each result, each term's share of its distance."""
         return self.search.term_shares(self.ids, self.distances, self.stats.votes) if self.search else []
 
 
 class Search:
-    def __init__(self, query: Query, snapshot: Snapshot, name: str) -> None:
+    def __init__(self, query: Query, snapshot: Snapshot, name: str, metric: Metric | None = None) -> None:
         self.query, self.snapshot, self.name = query, snapshot, name
-        self.metric = snapshot.metrics[name]
+        self.metric = metric or snapshot.metrics[name]
         self.space = snapshot.space(self.metric.terms)
         self._started = time.perf_counter()
         self.subjects, self.picture = subjects_of(query, snapshot)
@@ -46,20 +50,24 @@ class Search:
         if query.weights is not None:
             records = records.copy()
             records["weight"] = [term.weight for term in self.metric.reweighted(query.weights).terms]
-        limit = np.array([with_rounding(records, query.reach)])
+        limit = first_limit(records, query.reach)
         per_case = min(int(query.per_case or EVERYTHING), EVERYTHING)
         vector = self.subject.vector(self.space, query)
         return Goal(records, vector, query.count, per_case, self.snapshot.cases, self._allowed(query), limit)
 
-    def _allowed(self, query: Query) -> Array:
-        """A bitmap of the images that may be found."""
-        bitmap, own = self.space.everything.copy(), self.subject.id
+    def filtered(self, query: Query) -> Array:
+        """A bitmap of the images that any subject may find."""
+        bitmap = self.space.everything.copy()
         if query.among is not None:
             chosen = np.frombuffer(query.among, np.uint8)[: len(bitmap)]
             bitmap[: len(chosen)] &= chosen
             bitmap[len(chosen) :] = 0
         if query.less_like is not None:
             leave_out(bitmap, as_ids(query.less_like))
+        return bitmap
+
+    def _allowed(self, query: Query) -> Array:
+        bitmap, own = self.filtered(query), self.subject.id
         if own is not None and (query.whole_slide or query.slides):
             leave_out(bitmap, np.flatnonzero(self.snapshot.slide_of == self.snapshot.slide_of[own]))
         if own is not None and query.same_case:
@@ -113,7 +121,9 @@ class Search:
             records = space.records.copy()
             records["weight"] = [term.weight for term in node.terms]
             parts = term_distances(records, self.subject.vector(space, self.query), ids)
-            for row in np.flatnonzero(parts.sum(axis=1) == distances):
+            for row in np.flatnonzero(
+                parts.cumsum(axis=1)[:, -1] == distances
+            ):  # summed in the kernel's order
                 shares[row] = dict.fromkeys((term.name for term in node.terms), 0.0)
                 for term, part in zip(node.terms, parts[row].tolist(), strict=True):
                     shares[row][term.name] += part / (float(distances[row]) or 1)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from cbirdb.arrays import Array, Ids
-from cbirdb.index.nearest import Goal, bitmap_of, first_k
-from cbirdb.search.planner import Nearest, find_nearest
+from cbirdb.index.nearest import Goal, bitmap_of, first_k, first_limit
+from cbirdb.search.planner import Nearest, allowed_ids, find_nearest
 from cbirdb.search.space import Space
 
 
@@ -36,7 +36,7 @@ def nearest_slides(
     every slide has a lower bound, and they are measured in its order until it passes the k-th distance.
     """
     wanted = goals[0]
-    tiles = np.flatnonzero(np.unpackbits(wanted.among, bitorder="little"))
+    tiles = allowed_ids(wanted)
     slides, place_of = np.unique(slide_of[tiles], return_inverse=True)
     listed = [
         find_nearest(
@@ -71,7 +71,7 @@ def nearest_slides(
 
 
 def _unlimited(goal: Goal, **changes: Any) -> Goal:
-    return goal._replace(limit=np.array([np.inf]), **changes)
+    return goal._replace(limit=first_limit(goal.terms, np.inf), **changes)
 
 
 def _with(goal: Goal, ids: Ids, distances: Array, image: int, distance: float) -> tuple[Ids, Array]:

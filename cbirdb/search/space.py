@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,15 +11,15 @@ from cbirdb.distances import Distance, distance_for
 from cbirdb.index.layout import Layout, PivotedTerm, build_layout
 from cbirdb.index.nearest import TERM
 from cbirdb.metric import Term
-from cbirdb.search.pruning import CellTable
+from cbirdb.search.pruning import BlockTable
 from cbirdb.store import terms as term_tables
 from cbirdb.store import vectors
 from cbirdb.store.cache import Cache, short_hash
 from cbirdb.store.database import Database
 
-# Images newer than the layout are scanned. Past this many, it is built again.
-LONGEST_TAIL = 256
-_LAYOUT_FORMAT = 1
+# Images newer than the layout are scanned. Past this many and this share, it is built again.
+LONGEST_TAIL, TAIL_SHARE = 256, 1 / 256
+_LAYOUT_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Column:
 @dataclass(frozen=True)
 class Index:
     layout: Layout
-    cells: CellTable
+    blocks: BlockTable
     tail: Ids  # the images that the layout lacks
 
 
@@ -57,6 +58,14 @@ class Space:
         self.everything = np.packbits(whole_words, bitorder="little")
         self.index: Index | None = None
 
+    @cached_property
+    def places(self) -> Ids:
+        """For each cbir_id, its row in the layout. Images in nearby rows are alike."""
+        places = np.zeros(len(self._described), np.int64)
+        if self.index:
+            places[self.index.layout.ids] = np.arange(len(self.index.layout.ids))
+        return places
+
     def attach_index(self, db: Database, cache: Cache) -> None:
         """Use the cached layout if it still fits the vectors, or else build one from the pivot tables."""
         name = f"{short_hash(_LAYOUT_FORMAT, *self.terms)}.layout"
@@ -69,14 +78,15 @@ class Space:
             held = cache.save(name, {**layout._asdict(), "covered": covered, "digest": self._digest(covered)})
         layout = Layout(*(held[field] for field in Layout._fields))
         tail = self.ids[~np.pad(held["covered"], (0, len(self._described) - len(held["covered"])))[self.ids]]
-        self.index = Index(layout, CellTable(db.con, layout), tail)
+        self.index = Index(layout, BlockTable(db.con, layout), tail)
 
     def _digest(self, covered: Array) -> Array:
         """Changes when any covered image is removed or described anew."""
         return np.array([column.stamps[: len(covered)].sum(where=covered) for column in self.columns])
 
     def _fits(self, held: Mapping[str, Array]) -> bool:
-        if len(held["covered"]) > len(self._described) or len(self.ids) - len(held["ids"]) > LONGEST_TAIL:
+        longest = max(LONGEST_TAIL, TAIL_SHARE * len(self.ids))
+        if len(held["covered"]) > len(self._described) or len(self.ids) - len(held["ids"]) > longest:
             return False
         return np.array_equal(held["digest"], self._digest(held["covered"]))
 

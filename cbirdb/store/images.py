@@ -1,6 +1,7 @@
 """The images of a collection: adding them, picking them out with SQL, and deleting them."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import duckdb
@@ -74,12 +75,18 @@ def _rows_of(db: Database, table: str, columns: str, ids: Sequence[int]) -> list
     return [found[image] for image in ids]
 
 
-def matching_ids(db: Database, where: str) -> Ids:
+def matching_ids(db: Database, where: str, ordered: bool = True) -> Ids:
     """The images for which an SQL condition on cbir_images and cbir_metadata holds."""
-    try:
+
+    def meeting(rows: str) -> Ids:
         # The relation takes one expression, so a stray quote or semicolon cannot start another statement.
-        matches = db.con.sql("FROM cbir_images JOIN cbir_metadata USING (cbir_id)").filter(where)
-        return np.unique(np.asarray(matches.select("cbir_id").fetchnumpy()["cbir_id"], np.int64))
+        ids = np.asarray(db.con.sql(rows).filter(where).select("cbir_id").fetchnumpy()["cbir_id"], np.int64)
+        return np.sort(ids) if ordered else ids
+
+    try:
+        with suppress(duckdb.BinderException):  # most conditions need no join, which would cost the most
+            return meeting("FROM cbir_metadata")
+        return meeting("FROM cbir_images JOIN cbir_metadata USING (cbir_id)")
     except (duckdb.ParserException, duckdb.BinderException, duckdb.ConversionException) as error:
         raise CbirError(f"the condition {where!r} does not work: {explain(error)}") from error
 
@@ -105,6 +112,8 @@ def delete_images(db: Database, ids: Ids) -> None:
     delete_vectors(db, vectors.stored_features(db), ids)
     by_id = ["cbir_items", "cbir_thumbnails", "cbir_masks", "cbir_labels", "cbir_cases", "cbir_annotations"]
     delete_rows(db, [*by_id, "cbir_metadata_merged"], ids)
+    db.rows("DELETE FROM cbir_neighbors WHERE cbir_id NOT IN (SELECT cbir_id FROM cbir_items)")
+    db.rows("DELETE FROM cbir_neighbors WHERE neighbor_id NOT IN (SELECT cbir_id FROM cbir_items)")
     for table in "cbir_paths", "cbir_slides", "cbir_tags":
         db.rows(f"DELETE FROM {table} WHERE content_hash NOT IN (SELECT content_hash FROM cbir_items)")
 
