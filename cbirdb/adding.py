@@ -15,7 +15,7 @@ from cbirdb.listing import Listing
 from cbirdb.progress import Progress, counted
 from cbirdb.saving import in_batches, save_descriptions
 from cbirdb.store import files, images
-from cbirdb.store.database import Database
+from cbirdb.store.database import ROW_GROUP, Database
 from cbirdb.store.files import UNFINISHED
 from cbirdb.store.slides import save_slides
 from cbirdb.store.tags import add_tags
@@ -63,10 +63,19 @@ class Adder:
             self._save(describer, _until_failure(parts))
 
     def _save(self, describer: Describer, outcomes: Iterable[Outcome]) -> None:
+        # A checkpoint that falls on a row group's end completes it. Any other leaves it short, and later
+        # ones write it again and again to fill it up.
+        room = ROW_GROUP - images.count_images(self._db) % ROW_GROUP
         for batch in in_batches(describer.completed(outcomes, description_of)):
-            self._commit(batch)
+            while batch:
+                now, batch = batch[:room], batch[room:]
+                room -= self._commit(now)
+                if not room:
+                    self._db.checkpoint()
+                    room = ROW_GROUP
 
-    def _commit(self, batch: Sequence[Outcome]) -> None:
+    def _commit(self, batch: Sequence[Outcome]) -> int:
+        """Returns how many images it added."""
         db, report = self._db, self._report
         causes = {outcome.file.path: outcome.cause for outcome in batch if outcome.cause is not None}
         gone = [outcome.file.path for outcome in batch if outcome.content_hash in self._gone]
@@ -98,6 +107,7 @@ class Adder:
         report.skipped += skipped
         report.removed += len(gone)
         report.errors |= causes
+        return len(fresh)
 
 
 def _shares(jobs: Iterable[Job]) -> Iterator[list[Job]]:

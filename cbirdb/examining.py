@@ -1,6 +1,9 @@
 """What ingest makes of one file. No database and only plain data, so that any process can do it."""
 
+import os
+import sys
 from collections.abc import Container, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +18,8 @@ from cbirdb.read.thumbnails import thumbnail
 from cbirdb.store.files import File
 from cbirdb.store.images import Item
 from cbirdb.store.slides import StoredSlide
+
+READ_AHEAD_BYTES = 1 << 20
 
 
 class Job(NamedTuple):
@@ -62,7 +67,16 @@ def examine(describer: Describer, dicom_tags: Sequence[str], passed: Container[s
 def examine_all(
     describer: Describer, dicom_tags: Sequence[str], passed: Container[str], jobs: Sequence[Job]
 ) -> list[Outcome]:
+    for job in jobs[1:]:
+        _read_ahead(job)
     return [examine(describer, dicom_tags, passed, job) for job in jobs]
+
+
+def _read_ahead(job: Job) -> None:
+    """Have the disk fetch a file while those before it are described."""
+    if sys.platform == "linux" and job.file.size:  # a pipe has no size, and must be opened only once
+        with suppress(OSError), job.path.open("rb", buffering=0) as file:
+            os.posix_fadvise(file.fileno(), 0, READ_AHEAD_BYTES, os.POSIX_FADV_WILLNEED)
 
 
 def described(describer: Describer, item: Item, picture: Picture, mask: Path | None) -> New:

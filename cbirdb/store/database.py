@@ -16,6 +16,7 @@ from cbirdb.sqltext import identifier, literal, script
 
 FORMAT_VERSION = 1
 FRUGAL_MEGABYTES = 700
+ROW_GROUP = 122_880  # rows, in DuckDB
 Connection = duckdb.DuckDBPyConnection
 
 
@@ -186,6 +187,12 @@ class Database:
         finally:
             if self._frugal:
                 self.rows(f"SET memory_limit = '{FRUGAL_MEGABYTES}MB'")
+
+    def checkpoint(self) -> None:
+        """Only saves later work, so it is left out while a transaction is in the way."""
+        if not self.in_transaction():
+            with suppress(duckdb.TransactionException):
+                self.rows("CHECKPOINT")
 
     def version(self) -> int:
         return int(self.value(f"SELECT version FROM {self.namespace}.cbir_state"))
