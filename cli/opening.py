@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import cbirdb
-from cbirdb.errors import CbirError
+from cbirdb.errors import CbirError, folder_is_read_only
 
 from .messages import say
 
@@ -19,6 +19,11 @@ def advise(images: "Collection") -> None:
         say(sentence)
 
 
+def check_writable(database: Path) -> None:
+    if database.is_dir():
+        raise folder_is_read_only(database)
+
+
 def _checkpoint(images: "Collection") -> None:
     """Closing does this too, but on a full disk it would leave the changes in the WAL without a word."""
     images.con.execute("CHECKPOINT")
@@ -27,6 +32,8 @@ def _checkpoint(images: "Collection") -> None:
 @contextmanager
 def opened(database: Path, *, write: bool) -> Iterator["Collection"]:
     """A database that must be there. Without `write`, other readers can open it meanwhile."""
+    if write:
+        check_writable(database)
     with cbirdb.connect(database, read_only=not write, create=False) as con:
         yield (images := cbirdb.Collection(con))
         if write:
@@ -43,11 +50,25 @@ def existing(database: Path, *, write: bool = False) -> Iterator["Collection"]:
 
 
 @contextmanager
+def searched(database: Path, scheduler: str | None) -> Iterator["Collection"]:
+    """On this machine, or on a scheduler's workers."""
+    if scheduler is None:
+        reading = existing(database)
+    else:
+        from cbirdb.cluster.search import on_cluster
+
+        reading = on_cluster(database, scheduler)
+    with reading as images:
+        yield images
+
+
+@contextmanager
 def created_for(database: Path, inputs: Iterable[Path]) -> Iterator["Collection"]:
     """A database that is made if need be. A refused command leaves no empty one behind."""
     for path in inputs:
         if not path.exists():
             raise CbirError(f"{path} does not exist: check the path.")
+    check_writable(database)
     is_new = not database.exists()
     with cbirdb.connect(database) as con:
         try:

@@ -8,7 +8,7 @@ import typer
 from cbirdb.errors import CbirError
 
 from .messages import say
-from .opening import existing
+from .opening import searched
 from .options import Database, RowFormat
 from .rows import Format, arrow_rows, print_arrow, print_rows
 from .startup import load_library
@@ -53,6 +53,9 @@ def search(
     scan: Annotated[bool, typer.Option("--scan", help="Compare every image. Same results.")] = False,
     stats: Annotated[bool, typer.Option("--stats", help="Count the rows pruned and compared.")] = False,
     sheet: Annotated[Path | None, typer.Option(metavar="OUT.png", help="Draw the results.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Search an export's shards on this Dask cluster.")
+    ] = None,
     form: RowFormat = Format.table,
 ) -> None:
     """Find the stored images most like each query."""
@@ -62,7 +65,7 @@ def search(
     if geojson and len(queries) > 1:
         raise CbirError("--geojson writes the hits of one query: search by each in turn.")
     load_library()
-    with existing(database) as images:
+    with searched(database, scheduler) as images:
         found = [
             images.search(
                 _query(text),

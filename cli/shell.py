@@ -11,6 +11,7 @@ import cbirdb
 from cbirdb.errors import CbirError
 
 from .messages import say, visible_lines
+from .opening import check_writable
 from .rows import Format, Row, print_rows
 from .statements import leaves_state, needs_writing
 
@@ -40,10 +41,13 @@ class Shell:
             self._has_state |= leaves_state(statement)
 
     def _open(self, *, write: bool) -> None:
+        if write:
+            check_writable(self._database)
         self._con = cbirdb.connect(self._database, read_only=not write, create=False)
         self._writable = write
 
     def _reopen_for_writing(self) -> None:
+        check_writable(self._database)
         if self._has_state:
             raise CbirError(
                 f"{self._database} is open read-only, and reopening it would lose this prompt's settings, "

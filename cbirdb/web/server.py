@@ -8,8 +8,10 @@ from pathlib import Path
 
 import uvicorn
 
+from cbirdb.browse.folder_visits import FolderVisits
 from cbirdb.browse.visits import Visits
 from cbirdb.errors import CbirError
+from cbirdb.parquet.opening import open_folder
 from cbirdb.store.opening import open_database
 from cbirdb.web.access import Access
 from cbirdb.web.app import build_app
@@ -19,8 +21,11 @@ from cbirdb.web.searching import Options, answer
 
 def serve(database: Path, access: Access, port: int, ready: Callable[[str], None]) -> None:
     """Until Ctrl-C. `ready` is given the link to the page."""
-    open_database(database, read_only=True, create=False).close()  # for its plain messages
-    with _listening(access.host, port) as listener, closing(Visits(database)) as visits:
+    is_folder = database.is_dir()
+    # For their plain messages.
+    (open_folder(database) if is_folder else open_database(database, read_only=True, create=False)).close()
+    reading = FolderVisits if is_folder else Visits
+    with _listening(access.host, port) as listener, closing(reading(database)) as visits:
         _warm_up(visits)
         app = build_app(visits, database.stem, access)
         # No access log: addresses hold the token, and patients' details.

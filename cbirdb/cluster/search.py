@@ -1,0 +1,255 @@
+"""Searching an export's shards on Dask workers, and merging their nearest.
+
+This machine turns the query into a vector. A case lies within one shard, so each shard's first k under every
+rule hold the first k of the whole.
+"""
+
+import os
+import secrets
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from cbirdb.arrays import Array, Ids, Vector
+from cbirdb.cluster.client import connected
+from cbirdb.collection import Collection
+from cbirdb.errors import CbirError, plain_errors
+from cbirdb.parquet.excerpts import Excerpt, Shard
+from cbirdb.parquet.manifest import Manifest, is_export, read_manifest
+from cbirdb.parquet.opening import open_folder
+from cbirdb.results import Differential, Results
+from cbirdb.search.query import Query, as_ids, is_whole, pack
+from cbirdb.search.search import Ranking, Search
+from cbirdb.search.snapshot import Snapshot
+from cbirdb.search.space import Space
+from cbirdb.search.stats import Stats
+from cbirdb.search.subject import Subject
+from cbirdb.store import images
+from cbirdb.store.database import Connection, Database
+from cbirdb.store.matrices import read_ids
+from cbirdb.store.metrics import Metrics
+from cbirdb.store.vectors import complete_ids
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_POLL_SECONDS = 2
+
+
+@contextmanager
+def on_cluster(folder: str | os.PathLike[str], address: str) -> Iterator["ShardedCollection"]:
+    """The export in `folder`, searched by the scheduler's workers. They must see it at the same path."""
+    path = Path(folder).expanduser()
+    if not path.is_dir():
+        raise CbirError(f"a cluster searches a folder, and {path} is none: run `cbirdb export --shards N`.")
+    manifest = read_manifest(path)
+    with open_folder(path, manifest) as con, connected(address) as client:
+        yield ShardedCollection(con, path.resolve(), manifest, client)
+
+
+class _Task(NamedTuple):
+    folder: Path
+    manifest: Manifest
+    shard: int
+    query: Query  # without its image, its feedback and its filter
+    vector: Vector
+    among: bytes | None  # the filter's bitmap, from the byte of the shard's lowest id
+    without: Ids
+
+
+@dataclass(frozen=True)
+class _Found(Ranking):
+    shares: list[dict[str, float]] = field(default_factory=list)
+
+    def why(self) -> list[dict[str, float]]:
+        return self.shares
+
+
+class _ClusterResults(Results):
+    def by_diagnosis(self, k: int | None = None) -> Differential:
+        raise _cannot_merge("the shares of diagnoses")
+
+
+def _cannot_merge(what: str, other_way: str = "") -> CbirError:
+    return CbirError(f"{what} cannot be merged exactly from shards: search without the scheduler{other_way}.")
+
+
+class ShardedCollection(Collection):
+    def __init__(self, con: Connection, folder: Path, manifest: Manifest, client: "Client") -> None:
+        super().__init__(con)
+        self._folder, self._manifest, self._client = folder, manifest, client
+        self._named = Excerpt(self._db, "named")  # the images that a query names
+
+    def _answer(self, query: Query) -> Results:
+        started = time.perf_counter()
+        with self._using() as db:
+            search = self._described(db, query)
+            vector, without = search.subject.vector(search.space, search.query), _left_out(db, query)
+        plain = replace(
+            query,
+            image=1,
+            metric=search.name,
+            mask=None,
+            box=None,
+            more_like=None,
+            less_like=None,
+            among=None,
+        )
+        tasks = [
+            _Task(
+                self._folder,
+                self._manifest,
+                shard,
+                plain,
+                vector,
+                query.among and query.among[first // 8 : last // 8 + 1],
+                without,
+            )
+            for shard, (first, last) in enumerate(self._manifest.shards)
+        ]
+        found = _merged(self._run(tasks), query.count, time.perf_counter() - started)
+        results = _ClusterResults(query, found, self._using)
+        results.picture, results.doubtful = search.picture, search.subject.doubtful
+        return results
+
+    def _described(self, db: Database, query: Query) -> Search:
+        """The query's search among the few images that it names, which gives its vector."""
+        metrics = Metrics(db)
+        name = metrics.resolve(query.metric)
+        if name not in metrics:
+            raise CbirError(f"{self._folder} holds no images: ingest some, and export again.")
+        if metrics[name].branches:
+            raise _cannot_merge(f"the votes of the hierarchy '{name}'", ", or choose another metric")
+        own = [query.image] if is_whole(query.image) else []
+        marks = {key: ids for key in ("more_like", "less_like") if (ids := getattr(query, key)) is not None}
+        named = [*own, *(image for ids in marks.values() for image in ids)]
+        ids = as_ids(named)
+        images.read_items(db, list(map(int, named)))  # it refuses an unknown one
+        if own and not len(complete_ids(db, sorted(metrics[name].features()), ids[:1])):
+            raise CbirError(f"image {own[0]} lacks a feature of '{name}': ingest its file again.")
+        self._named.choose(ids)
+        numbered = {key: self._named.numbers(as_ids(ids)).tolist() for key, ids in marks.items()}
+        image = int(self._named.numbers(ids[:1])[0]) if own else query.image
+        search = Search(replace(query, image=image, **numbered), self._named.snapshot(), name)
+        if query.slides or query.whole_slide or len(search.subjects) > 1:
+            raise _cannot_merge("a search by or for whole slides")
+        return search
+
+    def _run(self, tasks: list[_Task]) -> list[_Found]:
+        from distributed import KilledWorker, wait
+
+        # A shard goes back to the worker that has it open, as long as the same workers live.
+        workers, run = self._workers(), secrets.token_hex(8)
+        futures = [
+            self._client.submit(
+                _Job(task),
+                key=f"cbir-search-{run}-{task.shard}",
+                workers=[workers[task.shard % len(workers)]],
+                allow_other_workers=True,
+            )
+            for task in tasks
+        ]
+        while True:
+            try:
+                wait(futures, _POLL_SECONDS)
+                return list(self._client.gather(futures))
+            except TimeoutError:
+                self._workers()
+            except KilledWorker as error:
+                raise CbirError(
+                    "worker after worker died on one shard: give them more memory, or export more shards."
+                ) from error
+
+    def _workers(self) -> list[str]:
+        if workers := sorted(self._client.nthreads()):
+            return workers
+        raise CbirError("the scheduler has no workers left: start some with `dask worker`, and search again.")
+
+
+def _left_out(db: Database, query: Query) -> Ids:
+    ids = as_ids([] if query.less_like is None else query.less_like)
+    if not is_whole(query.image):
+        return ids
+    own = as_ids([query.image])
+    if not query.same_case:
+        case = "SELECT cbir_case FROM cbir_cases WHERE cbir_id = ?"
+        ids = np.append(
+            ids, read_ids(db, f"SELECT cbir_id FROM cbir_cases WHERE cbir_case = ({case})", (int(own[0]),))
+        )
+    return np.append(ids, own)
+
+
+def _merged(parts: list[_Found], k: int, seconds: float) -> _Found:
+    ids = np.concatenate([part.ids for part in parts])
+    distances = np.concatenate([part.distances for part in parts])
+    paths = [path for part in parts for path in part.paths]
+    shares = [row for part in parts for row in part.shares]
+    first = np.lexsort((ids, distances))[:k]
+    stats: Stats = replace(
+        max((part.stats for part in parts), key=lambda stats: stats.pruned),
+        candidates=sum(part.stats.candidates for part in parts),
+        compared=sum(part.stats.compared for part in parts),
+        dropped_in_sql=sum(part.stats.dropped_in_sql for part in parts),
+        seconds=seconds,
+    )
+    return _Found(
+        ids[first], distances[first], [paths[n] for n in first], stats, None, [shares[n] for n in first]
+    )
+
+
+class _Given(Subject):
+    """A query that is a vector already."""
+
+    def __init__(self, vector: Vector) -> None:
+        self.id, self._vector = None, vector
+
+    def vector(self, space: Space, query: Query) -> Vector:
+        return self._vector
+
+
+_opening = threading.Lock()
+_open_shards: dict[tuple[Path, str, int], tuple[Shard, Snapshot]] = {}
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What a worker does. Dask would look into the task if it were an argument."""
+
+    task: _Task
+
+    def __call__(self) -> _Found:
+        task = self.task
+        with plain_errors():
+            shard, snapshot = self._open()
+            query = replace(task.query, among=pack(shard.numbers(self._allowed(shard.own_ids))))
+            search = Search(query, snapshot, str(query.metric))
+            search.subject = search.subjects[0] = _Given(np.array(task.vector))
+            found = search.run()
+            return _Found(shard.ids[found.ids], found.distances, found.paths, found.stats, None, found.why())
+
+    def _allowed(self, ids: Ids) -> Ids:
+        task = self.task
+        if task.among is not None:
+            bits: Array = np.unpackbits(np.frombuffer(task.among, np.uint8), bitorder="little")
+            ids = ids[np.isin(ids, np.flatnonzero(bits) + ids[0] // 8 * 8, kind="table")]
+        return ids[~np.isin(ids, task.without)]
+
+    def _open(self) -> tuple[Shard, Snapshot]:
+        folder, manifest, number = self.task[:3]
+        with _opening:
+            if (key := (folder, manifest.generation, number)) not in _open_shards:
+                if not is_export(folder):
+                    raise CbirError(f"a worker sees no export in {folder}: mount it there on every machine.")
+                if read_manifest(folder).generation != manifest.generation:
+                    raise CbirError(f"the export in {folder} has been replaced: open it again.")
+                for old in [old for old in _open_shards if old[0] == folder and old[1] != key[1]]:
+                    del _open_shards[old]
+                shard = Shard(folder, manifest, number)
+                _open_shards[key] = shard, shard.snapshot()
+            return _open_shards[key]
