@@ -140,7 +140,7 @@ def segmenting(count, work):
 
 
 def searches(count, database, port, con, choices):
-    images, client, queries = cbirdb.Collection(con), Client(port), query_ids(con)
+    images, queries = cbirdb.Collection(con), query_ids(con)
     paths = dict(con.sql("SELECT cbir_id, path FROM cbir_items").fetchall())
     radius = float(np.median([images.search(image, K, metric=METRIC).distances[-1] for image in queries]))
     ids, matrix = read_matrix(con, TERMS)
@@ -163,7 +163,7 @@ def searches(count, database, port, con, choices):
             named += f", among := (SELECT list(cbir_id) FROM cbir_metadata WHERE {FILTER})"
             plain["filters"] = [{"column": "draw", "max": 0.05}]
         plain |= {"k": K, "by_diagnosis": function == "cbir_diagnoses"}
-        query = paths.get if picture else int
+        query, client = paths.get if picture else int, Client(port)  # an idle connection is closed
 
         def served(image):
             if picture:
