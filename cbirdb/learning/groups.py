@@ -38,7 +38,7 @@ def check_groups(groups: Groups, classes: Sequence[str]) -> Groups:
             return spelled.get("".join(part.lower().split()), part)
         return list(map(respell, part))
 
-    groups, seen = respell(_tidy(groups)), set()
+    groups, seen = list(map(respell, _tidy(groups))), set()
     for name in members(groups):
         if name not in classes:
             raise CbirError(f"the groups name '{name}', which is no label: use {', '.join(classes)}.")
