@@ -66,27 +66,24 @@ def search(
         raise CbirError("--geojson writes the hits of one query: search by each in turn.")
     load_library()
     with searched(database, scheduler) as images:
-        found = [
-            images.search(
-                _query(text),
-                k,
-                metric=metric,
-                weights=parsed_weights,
-                radius=radius,
-                where=where,
-                same_case=same_case,
-                per_case=per_case,
-                scan=scan,
-                mask=mask,
-                shortlist=shortlist,
-                box=_numbers("--box", box),
-                more_like=_numbers("--more-like", more_like),
-                less_like=_numbers("--less-like", less_like),
-                whole_slide=whole_slide,
-                slides=slides,
-            )
-            for text in queries
-        ]
+        found = images.search_each(
+            list(map(_query, queries)),
+            k,
+            metric=metric,
+            weights=parsed_weights,
+            radius=radius,
+            where=where,
+            same_case=same_case,
+            per_case=per_case,
+            scan=scan,
+            mask=mask,
+            shortlist=shortlist,
+            box=_numbers("--box", box),
+            more_like=_numbers("--more-like", more_like),
+            less_like=_numbers("--less-like", less_like),
+            whole_slide=whole_slide,
+            slides=slides,
+        )
         answers = list(zip(queries, found, strict=True))
         shown = [results.by_diagnosis(k) if diagnoses else results for results in found]
         if sheet:

@@ -60,13 +60,14 @@ def test_shards_are_even_and_keep_cases_whole(folder):
 def test_a_shard_is_searched_by_its_index_in_arrays_of_its_own_size(source, folder, pruning):
     shard = Shard(folder, read_manifest(folder), 1)
     snapshot = shard.snapshot()
-    found = Search(Query(200, same_case=True), snapshot, "hellinger").run()
+    found = Search(Query(200, same_case=True), snapshot, "euclidean").run()
     expected = source.search(
-        int(shard.ids[200]), metric="hellinger", same_case=True, among=shard.ids, scan=True
+        int(shard.ids[200]), metric="euclidean", same_case=True, among=shard.ids, scan=True
     )
     assert shard.ids[found.ids].tolist() == expected.ids
     assert found.stats.compared < found.stats.candidates / 2
-    assert len(snapshot.cases) < 400
+    pivots = source.con.sql("SELECT unnest(pivot_ids) FROM cbir_pivots").fetchall()
+    assert len(snapshot.cases) == 1 + len({*shard.own_ids, *(image for (image,) in pivots)}) < 900
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -126,7 +126,7 @@ class ShardedCollection(Collection):
             raise CbirError(f"{self._folder} holds no images: ingest some, and export again.")
         if metrics[name].branches:
             raise _cannot_merge(f"the votes of the hierarchy '{name}'", ", or choose another metric")
-        own = [query.image] if is_whole(query.image) else []
+        own: list[Any] = [query.image] if is_whole(query.image) else []
         marks = {key: ids for key in ("more_like", "less_like") if (ids := getattr(query, key)) is not None}
         named = [*own, *(image for ids in marks.values() for image in ids)]
         ids = as_ids(named)
@@ -142,7 +142,7 @@ class ShardedCollection(Collection):
         return search
 
     def _run(self, tasks: list[_Task]) -> list[_Found]:
-        from distributed import KilledWorker, wait
+        from distributed import KilledWorker
 
         # A shard goes back to the worker that has it open, as long as the same workers live.
         workers, run = self._workers(), secrets.token_hex(8)
@@ -155,16 +155,17 @@ class ShardedCollection(Collection):
             )
             for task in tasks
         ]
-        while True:
+        found: list[_Found] = []
+        while len(found) < len(futures):
             try:
-                wait(futures, _POLL_SECONDS)
-                return list(self._client.gather(futures))
+                found.append(futures[len(found)].result(_POLL_SECONDS))
             except TimeoutError:
                 self._workers()
             except KilledWorker as error:
                 raise CbirError(
                     "worker after worker died on one shard: give them more memory, or export more shards."
                 ) from error
+        return found
 
     def _workers(self) -> list[str]:
         if workers := sorted(self._client.nthreads()):

@@ -24,7 +24,7 @@ def fixed_tables() -> dict[str, Columns]:
     with duckdb.connect() as con:
         blank = Database(con)
         blank.rows(script("schema") + script("metadata_schema"))
-        tables = {
+        tables: dict[str, Columns] = {
             table: {name: kind for name, kind, *_ in blank.rows(f"DESCRIBE {table}")}
             for table in blank.tables()
         }

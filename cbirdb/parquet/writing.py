@@ -62,7 +62,7 @@ def _shards(db: Database, count: int) -> list[Ids]:
 
 
 def _span(ids: Ids) -> list[int]:
-    return ids[[0, -1]].tolist() if len(ids) else [0, 0]  # type: ignore[no-any-return]
+    return ids[[0, -1]].tolist() if len(ids) else [0, 0]
 
 
 def _write_part(db: Database, table: str, ids: Ids, file: Path) -> int:
