@@ -3,23 +3,24 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import chain, tee
+from itertools import tee
 from pathlib import Path
 
-from cbirdb.cutting import Cutter, examine_part
+from cbirdb.cutting import Cutter, examine_part, for_sending
 from cbirdb.describing import Describer
-from cbirdb.examining import Job, Outcome, description_of, examine_all
+from cbirdb.examining import Job, Outcome, description_of, examine_all, failure_of
 from cbirdb.hashes import Hashes
 from cbirdb.ingest_report import IngestReport
 from cbirdb.listing import Listing
 from cbirdb.progress import Progress, counted
 from cbirdb.saving import in_batches, save_descriptions
+from cbirdb.spreading import Spread, Work, one_by_one
 from cbirdb.store import files, images
 from cbirdb.store.database import ROW_GROUP, Database
 from cbirdb.store.files import UNFINISHED
 from cbirdb.store.slides import save_slides
 from cbirdb.store.tags import add_tags
-from cbirdb.threads import streamed
+from cbirdb.threads import batched
 
 # A thread takes several small files at once, but one large one, since an interruption waits for it.
 SHARE_FILES, SHARE_BYTES = 8, 500_000
@@ -27,8 +28,15 @@ SHARE_FILES, SHARE_BYTES = 8, 500_000
 
 class Adder:
     def __init__(
-        self, db: Database, report: IngestReport, dicom_tags: Sequence[str], restore: bool, progress: Progress
+        self,
+        db: Database,
+        report: IngestReport,
+        dicom_tags: Sequence[str],
+        restore: bool,
+        progress: Progress,
+        spread: Spread,
     ) -> None:
+        self._spread = spread
         self._db, self._report, self._dicom_tags, self._progress = db, report, dicom_tags, progress
         gone, thinned = files.removed_contents(db)
         self._known = Hashes(files.known_contents(db)) | (() if restore else thinned)
@@ -54,19 +62,25 @@ class Adder:
                     yield outcome
 
         # Closing drops the work that is queued, which an interrupted process would otherwise wait for.
-        with closing(streamed(examine, _shares(sent), ahead)) as shares:
-            outcomes = counted(chain.from_iterable(shares), self._progress, "describing", len(listed))
-            self._save(describer, singles(outcomes))
+        work = Work(describer, examine, description_of, failure_of)
+        with closing(self._spread(work, _shares(sent), ahead)) as outcomes:
+            self._save(singles(counted(outcomes, self._progress, "describing", len(listed))))
+        if uncut:
+            self._add_parts(describer, uncut)
+
+    def _add_parts(self, describer: Describer, jobs: Sequence[Job]) -> None:
         stored = partial(images.items_of_content, self._db)
         cutter = Cutter(describer, self._dicom_tags, self._known | self._gone, stored, self._progress)
-        with closing(streamed(partial(examine_part, describer), cutter.parts(uncut), 8)) as parts:
-            self._save(describer, _until_failure(parts))
+        examine = partial(one_by_one, partial(examine_part, describer))
+        work = Work(describer, examine, description_of, failure_of, partial(for_sending, describer))
+        with closing(self._spread(work, batched(cutter.parts(jobs), 1), 8)) as outcomes:
+            self._save(_until_failure(outcomes))
 
-    def _save(self, describer: Describer, outcomes: Iterable[Outcome]) -> None:
+    def _save(self, outcomes: Iterable[Outcome]) -> None:
         # A checkpoint that falls on a row group's end completes it. Any other leaves it short, and later
         # ones write it again and again to fill it up.
         room = ROW_GROUP - images.count_images(self._db) % ROW_GROUP
-        for batch in in_batches(describer.completed(outcomes, description_of)):
+        for batch in in_batches(outcomes):
             while batch:
                 now, batch = batch[:room], batch[room:]
                 room -= self._commit(now)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,11 +14,12 @@ from cbirdb.errors import ImageError
 from cbirdb.progress import Progress, counted
 from cbirdb.read.contents import stored_slide
 from cbirdb.saving import BATCH_IMAGES, in_batches, save_descriptions
+from cbirdb.spreading import Spread, Work, on_cores, one_by_one
 from cbirdb.store import files, images, vectors
 from cbirdb.store.database import Database
 from cbirdb.store.fileless import fileless_ids
 from cbirdb.store.masks import StoredMask, read_masks
-from cbirdb.threads import batched, streamed
+from cbirdb.threads import batched
 
 
 class _Job(NamedTuple):
@@ -27,6 +29,9 @@ class _Job(NamedTuple):
     mask: Path | StoredMask | None
 
 
+_Outcome = tuple[_Job, Description | str]
+
+
 def incomplete_ids(db: Database) -> Ids:
     """The images that lack a feature which their file could give. Metrics that use it cannot find them."""
     every, names = np.setdiff1d(images.all_ids(db), fileless_ids(db)), Describer.of(db).names
@@ -34,25 +39,16 @@ def incomplete_ids(db: Database) -> Ids:
 
 
 def backfill(
-    db: Database, ids: Ids, new_masks: Mapping[int, Path], progress: Progress
+    db: Database, ids: Ids, new_masks: Mapping[int, Path], progress: Progress, spread: Spread = on_cores
 ) -> tuple[int, dict[str, str]]:
     """Returns how many images were brought up to date, and for each path that failed, the cause."""
     describer, updated = Describer.of(db), 0
     causes: dict[str, str] = {}
-
-    def run(job: _Job) -> tuple[_Job, Description | str]:
-        try:
-            return job, describer.describe(describer.read_item(job.item), job.features, job.mask)
-        except ImageError as error:
-            return job, f"it cannot be described again: {error}"
-
-    with closing(streamed(run, _jobs(db, describer, ids, new_masks))) as begun:
-        outcomes = describer.completed(
-            begun, lambda outcome: outcome[1] if isinstance(outcome[1], Description) else None
-        )
+    work = Work(describer, partial(one_by_one, partial(_describe, describer)), _description_of, _failure_of)
+    with closing(spread(work, batched(_jobs(db, describer, ids, new_masks), 1), 4)) as outcomes:
         for batch in in_batches(counted(outcomes, progress, "updating", len(ids))):
             done = {job.image: outcome for job, outcome in batch if isinstance(outcome, Description)}
-            failed = {job.item.path: outcome for job, outcome in batch if isinstance(outcome, str)}
+            failed = dict(filter(None, map(_failure_of, batch)))
             updated, causes = updated + len(done), causes | failed
             with db.transaction():
                 if done:
@@ -60,6 +56,22 @@ def backfill(
                         _replace(db, done)
                 files.record_errors(db, failed, cleared={job.item.path for job, _ in batch} - causes.keys())
     return updated, causes
+
+
+def _describe(describer: Describer, job: _Job) -> _Outcome:
+    try:
+        return job, describer.describe(describer.read_item(job.item), job.features, job.mask)
+    except ImageError as error:
+        return job, f"it cannot be described again: {error}"
+
+
+def _description_of(outcome: _Outcome) -> Description | None:
+    return outcome[1] if isinstance(outcome[1], Description) else None
+
+
+def _failure_of(outcome: _Outcome) -> tuple[str, str] | None:
+    job, result = outcome
+    return (job.item.path, result) if isinstance(result, str) else None
 
 
 def _jobs(db: Database, describer: Describer, ids: Ids, new_masks: Mapping[int, Path]) -> Iterator[_Job]:

@@ -14,7 +14,7 @@ from cbirdb.progress import Progress, counted
 from cbirdb.read.contents import hash_file, read_file
 from cbirdb.read.dicom import read_tags
 from cbirdb.read.photos import read_frames
-from cbirdb.read.slides import Slide, is_slide
+from cbirdb.read.slides import Rect, Slide, Tiling, is_slide
 from cbirdb.store.images import Item
 from cbirdb.store.slides import OVERVIEW_SIDE, StoredSlide, as_jpeg
 
@@ -38,6 +38,28 @@ def examine_part(describer: Describer, part: Part) -> Outcome:
         tile = part.item.tile
         where = f"the tile at {tile[0]}, {tile[1]}" if tile else f"frame {part.item.frame}"
         return Outcome(part.outcome.file, cause=f"{error} ({where})")
+
+
+def for_sending(describer: Describer, part: Part) -> Part:
+    """A frame's picture holds its whole file, so another machine reads it for itself."""
+    if part.item and isinstance(part.picture, Picture):
+        return part._replace(picture=partial(describer.read_item, part.item))
+    return part
+
+
+@dataclass
+class _SlideFile:
+    """Sent to another process, it opens there when it is first read."""
+
+    path: Path
+    slide: Slide | None = None
+
+    def __reduce__(self) -> tuple[type["_SlideFile"], tuple[Path]]:
+        return _SlideFile, (self.path,)
+
+    def read(self, rect: Rect, tiling: Tiling, side: int) -> Picture:
+        self.slide = self.slide or Slide(self.path)
+        return self.slide.read(rect, tiling, side)
 
 
 @dataclass
@@ -74,9 +96,10 @@ class Cutter:
             about = StoredSlide(*slide.size, *slide.origin, as_jpeg(slide.overview(OVERVIEW_SIDE)))
             outcome = Outcome(job.file, content_hash, slide=about, unfinished=True)
             self._begun.add(content_hash)
+            file = _SlideFile(job.path, slide)
             for rect in counted(rects, self.progress, "tiling", len(rects)):
                 if rect not in stored:
-                    read = partial(slide.read, rect, tiling, self.describer.side)
+                    read = partial(file.read, rect, tiling, self.describer.side)
                     yield Part(outcome, Item(job.file.path, content_hash, tile=rect), read)
         yield Part(Outcome(job.file, content_hash))
 

@@ -85,3 +85,7 @@ def described(describer: Describer, item: Item, picture: Picture, mask: Path | N
 
 def description_of(outcome: Outcome) -> Description | None:
     return outcome.new.description if outcome.new else None
+
+
+def failure_of(outcome: Outcome) -> tuple[str, str] | None:
+    return None if outcome.cause is None else (outcome.file.path, outcome.cause)

@@ -1,7 +1,8 @@
 """The steps of an ingest. Each finds for itself what is left to do, and writes nothing if that is nothing."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from cbirdb.adding import Adder
 from cbirdb.arrays import Ids
 from cbirdb.backfill import backfill, incomplete_ids
+from cbirdb.cluster.client import connected
 from cbirdb.errors import CbirError, ImageError
 from cbirdb.ingest_report import IngestReport
 from cbirdb.listing import Listing, list_files
@@ -16,12 +18,25 @@ from cbirdb.outlining import update_segmenter
 from cbirdb.progress import Progress
 from cbirdb.read.contents import read_file
 from cbirdb.read.masks import MaskFinder
+from cbirdb.spreading import Spread, on_cores
 from cbirdb.store import files, images
 from cbirdb.store.database import Database
 from cbirdb.store.masks import mask_hashes_by_path
 from cbirdb.tagging import tag_stored
 
-__all__ = ["IngestReport", "ingest_files", "list_files"]
+__all__ = ["IngestReport", "ingest_files", "list_files", "spreading"]
+
+
+@contextmanager
+def spreading(scheduler: str | None) -> Iterator[Spread]:
+    """Where the images are described: on this machine, or on the workers of a Dask scheduler."""
+    if scheduler is None:
+        yield on_cores
+        return
+    with connected(scheduler) as client:
+        from cbirdb.cluster.ingest import on_workers  # it needs Dask
+
+        yield partial(on_workers, client)
 
 
 def ingest_files(
@@ -31,6 +46,7 @@ def ingest_files(
     progress: Progress,
     dicom_tags: Sequence[str] = (),
     restore: bool = False,
+    spread: Spread = on_cores,
 ) -> IngestReport:
     report = IngestReport()
     found = _find_masks(db, listed, masks, report) if db.setting("preset") == "skin" else {}
@@ -40,20 +56,20 @@ def ingest_files(
 
     def add(waiting: Listing) -> None:
         if waiting:
-            Adder(db, report, dicom_tags, restore, progress).add(waiting, found)
+            Adder(db, report, dicom_tags, restore, progress, spread).add(waiting, found)
 
     # Supplied masks go first, since the segmenter that outlines the other images learns from them.
     add(masked)
     new_masks = _new_masks(db, found)
     remasked = np.array(sorted(new_masks), np.int64)
-    _update(db, remasked, new_masks, report, progress)
+    _update(db, remasked, new_masks, report, progress, spread)
     update_segmenter(db, remasked)
     added = report.added
     add(bare)
     report.unmasked = report.added - added if masks else 0
 
     _tidy(db, report)
-    _update(db, np.setdiff1d(incomplete_ids(db), remasked), {}, report, progress)
+    _update(db, np.setdiff1d(incomplete_ids(db), remasked), {}, report, progress, spread)
     if dicom_tags:
         report.tagged, causes = tag_stored(db, dicom_tags, progress)
         report.errors |= causes
@@ -89,10 +105,15 @@ def _new_masks(db: Database, found: Mapping[str, Path]) -> dict[int, Path]:
 
 
 def _update(
-    db: Database, ids: Ids, masks: Mapping[int, Path], report: IngestReport, progress: Progress
+    db: Database,
+    ids: Ids,
+    masks: Mapping[int, Path],
+    report: IngestReport,
+    progress: Progress,
+    spread: Spread,
 ) -> None:
     if len(ids):
-        updated, causes = backfill(db, ids, masks, progress)
+        updated, causes = backfill(db, ids, masks, progress, spread)
         report.updated += updated
         report.errors |= causes
 

@@ -42,8 +42,11 @@ def _check_workers(client: "Client", address: str) -> None:
     ours = version("cbirdb")
     for worker, theirs in sorted(found.items()):
         if theirs != ours:
-            has = f"cbirdb {theirs}" if isinstance(theirs, str) else "no cbirdb"
-            raise CbirError(
-                f"the worker {worker} has {has}, and this machine has {ours}: "
-                f"run `pip install 'cbirdb[cluster]=={ours}'` there, and start it again."
-            )
+            raise CbirError(other_release(worker, theirs if isinstance(theirs, str) else None, ours))
+
+
+def other_release(worker: str, theirs: str | None, ours: str) -> str:
+    return (
+        f"the worker {worker} has {f'cbirdb {theirs}' if theirs else 'no cbirdb'}, and this machine has "
+        f"{ours}: run `pip install 'cbirdb[cluster]=={ours}'` there, and start it again."
+    )
