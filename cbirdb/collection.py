@@ -15,7 +15,7 @@ from cbirdb.annotating import annotate, annotation_files
 from cbirdb.errors import CbirError, folder_is_read_only, plain_errors
 from cbirdb.extension import extension_of
 from cbirdb.indexing import update_index
-from cbirdb.ingest import IngestReport, ingest_files, list_files
+from cbirdb.ingest import IngestReport, ingest_files, list_files, spreading
 from cbirdb.metadata.attach import MetadataReport, TableSource, attach, check_columns, read_table, relink
 from cbirdb.metric import Metric, Term, Weights
 from cbirdb.neighbors import NeighborsReport, store_neighbors
@@ -94,12 +94,14 @@ class Collection:
         annotations: PathLike | None = None,
         dicom_tags: str | Sequence[str] = (),
         restore: bool = False,
+        scheduler: str | None = None,
         progress: Progress = silent,
     ) -> IngestReport:
         """Add the images in these files and folders, and skip those already there.
 
         Every image gets what it lacks of the preset, the `features` and the `encoder` (a name or folder).
         Slides are cut into tiles of `tile_size` pixels at `mpp` microns per pixel.
+        With a `scheduler`'s address, its Dask workers describe the images.
         """
         folder = None if masks is None else Path(masks).expanduser().resolve()
         named = [paths] if isinstance(paths, str | os.PathLike) else paths
@@ -108,14 +110,14 @@ class Collection:
         regions = None if annotations is None else annotation_files(Path(annotations))
         listed = list_files(list(map(Path, named)), folder)
         table = None if metadata is None else read_table(metadata, worksheet)
-        with self._changing(progress) as db:
+        with spreading(scheduler) as spread, self._changing(progress) as db:
             check_columns(db, table, key=key, label=label, case=case, label_folders=label_folders)
             if not listed and (folder or restore or not (regions or db.setting("preset"))):
                 raise CbirError("there are no images to work on: name their files or folders.")
             set_tiling(db, mpp, tile_size, assume_mpp)
             extra = [features] if isinstance(features, str) else features
             set_up(db, preset or ("skin" if folder else None), extra, os.fspath(encoder) if encoder else None)
-            report = ingest_files(db, listed, folder, progress, tags, restore)
+            report = ingest_files(db, listed, folder, progress, tags, restore, spread)
             if regions:
                 report.annotations = annotate(db, regions, progress)
             report.metadata = relink(db)
