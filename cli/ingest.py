@@ -60,6 +60,10 @@ def ingest(
     restore: Annotated[
         bool, typer.Option("--restore", help="Bring back what was removed of these files.")
     ] = False,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers describe the images."),
+    ] = None,
 ) -> None:
     """Add images, creating the database if need be, or add features to the stored ones."""
     load_library()
@@ -84,6 +88,7 @@ def ingest(
             annotations=annotations,
             dicom_tags=dicom_tag or (),
             restore=restore,
+            scheduler=scheduler,
             progress=show,
         )
     say(report)
