@@ -28,7 +28,7 @@ from serve import Client, serving
 import cbirdb
 from cbirdb.regions.files import segment_files
 
-SIZES = 2_000, 20_000
+SIZES = 2_000, 10_000
 METRIC, TERMS = "histograms", METRICS["six_jensen_shannon"]
 INTERFACES = "SQL", "Python", "CLI", "HTTP"
 PATIENCE = 0.5  # seconds for each search through each interface
