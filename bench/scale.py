@@ -3,7 +3,7 @@
 python bench/scale.py [IMAGES] [SECTION...] [PEER:KIND...]
 
 The sections are scans, filters, vectors, neighbors and parquet. `filters` takes the peers: lancedb:IvfSq,
-IvfRq, IvfFlat, IvfPq or IvfHnswSq; pgvector:ivfflat or hnsw; faiss:HNSW16. PostgreSQL's programs, with
+IvfRq, IvfFlat, IvfPq or IvfHnswSq; pgvector:ivfflat or hnsw; faiss:HNSW32. PostgreSQL's programs, with
 pgvector, must be in $POSTGRES_BIN or on the PATH. Times are medians and 95th percentiles, through SQL unless
 a row says otherwise. A ratio over 1 is in cbirdb's favour.
 """
@@ -26,8 +26,9 @@ import cbirdb
 
 MEDIUM = 100_000
 SHARES = 1, 0.5, 0.05, 0.001
-PEERS = "lancedb:IvfSq", "pgvector:ivfflat", "faiss:HNSW16"
+PEERS = "lancedb:IvfSq", "pgvector:ivfflat", "faiss:HNSW32"
 TUNING, TIMED = 100, 100  # queries
+UNTUNED = 4  # a rung of middling effort
 HEADER = ["Work", "Images", "cbirdb", "95%", "Peer", "Peer's", "95%", "Ratio", "Notes"]
 
 
@@ -121,14 +122,18 @@ def filters(count, peers=PEERS):
         with open_peer(crops, name) as peer:
             yield row("building the index, s", count, building, name, peer.build_seconds)
             for work, share, sql, python, tuning, exact in measured:
-                if not (settings := tune(crops, peer, share, tuning)):
-                    yield work, f"{count:,}", *sql, name, "", "", "", "no setting reaches the recall"
-                    continue
-                times, recall = attempt(crops, peer.searcher(**settings), exact)
-                chosen = ", ".join(f"{key} {value}" for key, value in settings.items() if value)
-                ratio = cell(np.median(times) / python[0])
-                notes = f"{ratio}x from Python; recall {recall:.3f} on {len(times)} queries; {chosen}"
-                yield row(work, count, sql, name, np.percentile(times, [50, 95]), notes)
+                best = tune(crops, peer, share, tuning)
+                shown = [best] if best else []
+                if not best or (share == 1 and "exact" in best):
+                    # Many equal vectors can keep a graph from the recall. Show its index all the same.
+                    shown.append(next(rungs for rungs in peer.ladders(share) if len(rungs) > 1)[UNTUNED])
+                for settings in shown:
+                    times, recall = attempt(crops, peer.searcher(**settings), exact)
+                    chosen = ", ".join(f"{key} {value}" for key, value in settings.items() if value)
+                    notes = f"{cell(np.median(times) / python[0])}x from Python; "
+                    notes += f"recall {recall:.3f} on {len(times)} queries; {chosen}"
+                    notes += "; not tuned" * (settings is not best)
+                    yield row(work, count, sql, name, np.percentile(times, [50, 95]), notes)
         del peer
 
 
