@@ -68,7 +68,9 @@ class Collection:
             finish_removal(db, progress)
             update_index(db, progress)
             if not db.in_transaction():
-                self._extension.searcher.snapshot(db.version()).fill_cache()
+                snapshot = self._extension.searcher.snapshot(db.version())
+                with db.limited("300MB"):  # each table is read once, and the layouts need the room
+                    snapshot.fill_cache()
 
     def __len__(self) -> int:
         with self._using() as db:

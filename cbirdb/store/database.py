@@ -178,21 +178,15 @@ class Database:
             self.rows(f"SET checkpoint_threshold = {literal(threshold)}")
 
     @contextmanager
-    def lavish(self) -> Iterator[None]:
-        """Without `frugal`'s memory limit, for work on the user's own tables, whose indexes cannot spill."""
+    def limited(self, limit: str | None) -> Iterator[None]:
+        """Another memory limit in the place of `frugal`'s. None is DuckDB's own."""
         if self._frugal:
-            self.rows(f"SET memory_limit = {literal(_default_memory_limit())}")
+            self.rows(f"SET memory_limit = {literal(limit or _default_memory_limit())}")
         try:
             yield
         finally:
             if self._frugal:
                 self.rows(f"SET memory_limit = '{FRUGAL_MEGABYTES}MB'")
-
-    def checkpoint(self) -> None:
-        """Only saves later work, so it is left out while a transaction is in the way."""
-        if not self.in_transaction():
-            with suppress(duckdb.TransactionException):
-                self.rows("CHECKPOINT")
 
     def version(self) -> int:
         return int(self.value(f"SELECT version FROM {self.namespace}.cbir_state"))

@@ -37,7 +37,8 @@ def rewrite(db: Database) -> None:
     )
     _checkpoint_alone(db)
     file, before = db.path.resolve(), _state(db.path)
-    with db.lavish(), _private_folder(file.with_name(f"{file.name}.cbir-draft")) as folder:
+    # The indexes of the user's own tables cannot spill.
+    with db.limited(None), _private_folder(file.with_name(f"{file.name}.cbir-draft")) as folder:
         draft = folder / "draft"
         with _attached(db, draft, f"STORAGE_VERSION {literal(version)}, BLOCK_SIZE {block_size}") as copy:
             db.rows(f"COPY FROM DATABASE {identifier(db.catalog)} TO {copy}")
