@@ -11,6 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from drawn_lesions import draw_lesions, ingest_lesions
+from drawn_slides import drawn_slide
+from test_annotations import feature, ring, write
 
 import cbirdb
 from cbirdb import CbirError
@@ -172,6 +175,7 @@ def test_a_whole_export_keeps_trainings_but_not_the_users_tables(ward, tmp_path)
         assert contents(images) == {name: t for name, t in contents(ward).items() if name != "cbir_mine"}
 
 
+@pytest.mark.slow
 def test_nothing_of_what_is_left_out_remains(ward, tmp_path):
     out = tmp_path / "out"
     ward.export(out)
@@ -232,6 +236,39 @@ def test_imported_slides_lose_their_names_and_stay_cases(empty, tmp_path):
     with opened(tmp_path / "out") as images:
         assert images.search(1).ids == empty.search(1).ids
         assert len(images.search(1)) == 3
+
+
+def test_parts_of_a_slide_are_shared_without_its_overview_and_merge_again(empty, tmp_path):
+    pytest.importorskip("openslide")
+    slide = drawn_slide(tmp_path / "SECRET.tif", ["ppbb", "ppbb"])
+    regions = feature("tumour", [ring(0, 0, 2, 2)]), feature("SECRETSTROMA", [ring(2, 0, 4, 2)])
+    empty.ingest(slide, tile_size=64, mpp=0.5, annotations=write(tmp_path / "SECRET.geojson", *regions))
+    empty.add_metadata(pa.table({"slide": ["SECRET"], "grade": [3]}), key="slide", case="slide")
+    [(overview,)] = rows(empty, "SELECT overview FROM cbir_slides")
+    empty.export(tmp_path / "left", where="annotation = 'tumour'", paths=False)
+    empty.export(tmp_path / "whole")
+    left = everything_in(tmp_path / "left")
+    assert b"SECRET" not in left and overview not in left
+    with opened() as images:
+        images.import_folder(tmp_path / "left")
+        assert rows(images, "SELECT count(*), count(DISTINCT cbir_case) FROM cbir_cases") == [(4, 1)]
+        assert images.import_folder(tmp_path / "whole").added == 4
+        tiles = (
+            "SELECT x, y, label, grade FROM cbir_tiles NATURAL JOIN cbir_labels NATURAL JOIN cbir_metadata"
+        )
+        assert sorted(rows(images, tiles)) == sorted(rows(empty, tiles))
+        assert images.check().findings == []
+
+
+@pytest.mark.slow
+def test_skin_lesions_keep_their_masks_and_texture(empty, tmp_path):
+    ingest_lesions(empty, tmp_path, draw_lesions(tmp_path, 6))
+    empty.export(tmp_path / "out", paths=False)
+    with opened(tmp_path / "out") as folder, opened() as restored:
+        restored.import_folder(tmp_path / "out")
+        for sql in "FROM cbir_texture WHERE cbir_id = 2 ORDER BY name", "FROM cbir_masks ORDER BY 1":
+            assert rows(folder, sql) == rows(restored, sql) == rows(empty, sql) != []
+        assert restored.check().findings == []
 
 
 def test_merging_adds_only_new_images_with_their_metadata(small, draw, tmp_path):
@@ -314,6 +351,7 @@ def test_an_export_replaces_only_an_export_and_only_once_it_is_whole(small, tmp_
     assert len(list(out.glob("cbir-export-*"))) == 1
 
 
+@pytest.mark.slow
 def test_commands_read_a_folder_and_refuse_to_write_it(ward, tmp_path, capsys):
     out, database = str(tmp_path / "out"), str(Database(ward.con).path)
     assert main(["export", database, out]) == 0

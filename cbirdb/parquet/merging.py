@@ -57,6 +57,8 @@ def merge(source: Database, db: Database, progress: Progress) -> tuple[int, int,
 
 def _comparable_features(source: Database, db: Database) -> tuple[list[str], list[str]]:
     """The tables whose vectors can be taken over. The collection derives its own from them."""
+    if source.setting("preset") and not db.setting("preset"):
+        raise CbirError(f"this collection has none of the features of the export's pictures: {_WAY_OUT}.")
     ours = vectors.stored_features(db)
     theirs = {
         name: feature for name, feature in vectors.stored_features(source).items() if not feature.inputs

@@ -21,13 +21,12 @@ _BATCH = 2048  # rows
 
 @cache
 def fixed_tables() -> dict[str, Columns]:
+    tables: dict[str, Columns] = {}
     with duckdb.connect() as con:
         blank = Database(con)
         blank.rows(script("schema") + script("metadata_schema"))
-        tables: dict[str, Columns] = {
-            table: {name: kind for name, kind, *_ in blank.rows(f"DESCRIBE {table}")}
-            for table in blank.tables()
-        }
+        for table in blank.tables():
+            tables[table] = {row[0]: row[1] for row in blank.rows(f"DESCRIBE {table}")}
     return tables | {MERGED: {}}
 
 
