@@ -27,12 +27,13 @@ def fixed_tables() -> dict[str, Columns]:
         blank.rows(script("schema") + script("metadata_schema"))
         for table in blank.tables():
             tables[table] = {row[0]: row[1] for row in blank.rows(f"DESCRIBE {table}")}
-    return tables | {MERGED: {}}
+    tables[MERGED] = {}
+    return tables
 
 
 def own_tables(db: Database) -> dict[str, Columns]:
     """From the catalog, so a user's table is none of them, whatever its name."""
-    tables = fixed_tables() | {source.table: {} for source in sources.load(db)}
+    tables: dict[str, Columns] = fixed_tables() | {source.table: {} for source in sources.load(db)}
     for name, feature in vectors.stored_features(db).items():
         columns = {"cbir_id": "BIGINT", "vector": f"FLOAT[{feature.size}]", "stamp": "BIGINT"}
         tables[vectors.feature_table(name)] = columns
