@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import typer
+from drawn_slides import drawn_slide
 from test_cli_support import build_clinic, run
 
 from cbirdb.cli.main import app
@@ -46,13 +47,29 @@ def test_the_shared_options_are_documented():
     assert options(PROGRAM) | {"--format"} <= named_options(page("docs/cli.md"))
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/cli.md"])
-def test_the_commands_in_the_docs_run(name, clinic):
+def run_commands(name):
     commands = [line for line in "".join(examples(name, "sh")).splitlines() if line.startswith("cbirdb ")]
     assert commands
     for command in commands:
         outcome = run(*shlex.split(command)[1:])
         assert outcome.status == 0, f"{command}\n{outcome.err}"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["README.md", "docs/cli.md", "docs/skin-tutorial.md"])
+def test_the_commands_in_the_docs_run(name, clinic):
+    run_commands(name)
+
+
+@pytest.mark.slow
+def test_the_slide_tutorial_runs(tmp_path, monkeypatch):
+    pytest.importorskip("openslide", reason="needs the extra `slides`")
+    monkeypatch.chdir(tmp_path)
+    for seed, name in enumerate(["slides/a", "slides/b", "slides/c", "new"]):
+        drawn_slide(tmp_path / f"{name}.tif", ["pb", "r."], cell=256, seed=seed)
+    Path("slides.csv").write_text("slide,dx,patient\na,tumour,p1\nb,stroma,p2\nc,tumour,p3\n")
+    run_commands("docs/slide-tutorial.md")
+    assert sorted(file.name for file in Path("hits").iterdir()) == ["b.hits.geojson", "c.hits.geojson"]
 
 
 def test_the_readme_s_sql_and_python_run(clinic, capsys):

@@ -64,7 +64,7 @@ def test_the_lock_file_pins_every_dependency_to_a_version_that_it_allows():
     lines = (ROOT / "constraints.txt").read_text(encoding="utf-8").splitlines()
     pins = dict(line.split("==") for line in lines if not line.startswith("#"))
     extras = PROJECT["project"]["optional-dependencies"]
-    locked = [text for extra in ("deep", "hdf5", "test", "lint", "bench") for text in extras[extra]]
+    locked = [text for extra in extras.keys() - {"timm"} for text in extras[extra]]
     for text in [*PROJECT["project"]["dependencies"], *locked]:
         wanted = Requirement(text)
         assert pins[canonicalize_name(wanted.name)] in wanted.specifier

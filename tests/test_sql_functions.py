@@ -147,5 +147,6 @@ def test_the_examples_in_the_docs_run(changing, draw, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     draw(tmp_path, 1, seed=9)
     Path("s9-0000.png").rename("new.jpg")
+    changing.train(where="cbir_id <= 36")
     statements = duckdb.extract_statements("".join(examples("docs/sql.md", "sql")))
     assert statements and all(changing.con.execute(statement).fetchall() for statement in statements)

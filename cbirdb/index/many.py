@@ -44,7 +44,7 @@ def nearest_to_each(
             for place in range(term.width):
                 vector[term.offset + place] = stored[place]
         goal.limit[0], goal.limit[1] = wanted.limit[0], wanted.limit[1]
-        own = np.int64(wanted.cases[query]) if len(next_in_case) else query
+        own = int(wanted.cases[query] if len(next_in_case) else query)
         _mark_own(among, wanted.among, own, next_in_case, False)
 
         start = probe(layout, goal)

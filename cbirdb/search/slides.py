@@ -60,7 +60,7 @@ def nearest_slides(
         if bounds[row] > radius or (full and bounds[row] > means[-1]):
             break
         own = bitmap_of(tiles[place_of == row], len(wanted.among))
-        for column in np.flatnonzero(nearest[row] == 0):
+        for column in np.flatnonzero(nearest[row] == 0).tolist():
             measured.append(find_nearest(space, _unlimited(goals[column], k=1, among=own), np.inf, scan))
             nearest[row, column], distances[row, column] = measured[-1].ids[0], measured[-1].distances[0]
         if distances[row].mean() <= radius:
