@@ -16,7 +16,7 @@ from cbirdb.progress import Progress, counted
 from cbirdb.saving import in_batches, save_descriptions
 from cbirdb.spreading import Spread, Work, one_by_one
 from cbirdb.store import files, images
-from cbirdb.store.database import ROW_GROUP, Database
+from cbirdb.store.database import Database
 from cbirdb.store.files import UNFINISHED
 from cbirdb.store.slides import save_slides
 from cbirdb.store.tags import add_tags
@@ -77,19 +77,10 @@ class Adder:
             self._save(_until_failure(outcomes))
 
     def _save(self, outcomes: Iterable[Outcome]) -> None:
-        # A checkpoint that falls on a row group's end completes it. Any other leaves it short, and later
-        # ones write it again and again to fill it up.
-        room = ROW_GROUP - images.count_images(self._db) % ROW_GROUP
         for batch in in_batches(outcomes):
-            while batch:
-                now, batch = batch[:room], batch[room:]
-                room -= self._commit(now)
-                if not room:
-                    self._db.checkpoint()
-                    room = ROW_GROUP
+            self._commit(batch)
 
-    def _commit(self, batch: Sequence[Outcome]) -> int:
-        """Returns how many images it added."""
+    def _commit(self, batch: Sequence[Outcome]) -> None:
         db, report = self._db, self._report
         causes = {outcome.file.path: outcome.cause for outcome in batch if outcome.cause is not None}
         gone = [outcome.file.path for outcome in batch if outcome.content_hash in self._gone]
@@ -121,7 +112,6 @@ class Adder:
         report.skipped += skipped
         report.removed += len(gone)
         report.errors |= causes
-        return len(fresh)
 
 
 def _shares(jobs: Iterable[Job]) -> Iterator[list[Job]]:

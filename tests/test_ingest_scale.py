@@ -4,12 +4,12 @@ import hashlib
 import shutil
 
 import numpy as np
-import pytest
 from PIL import Image
 
 import cbirdb
-from cbirdb import adding, hashes, listing
+from cbirdb import hashes, listing
 from cbirdb.hashes import Hashes
+from cbirdb.store import database
 
 
 def test_the_compact_set_holds_what_python_s_does(monkeypatch):
@@ -24,9 +24,7 @@ def test_the_compact_set_holds_what_python_s_does(monkeypatch):
     assert [each for each in every if each in before] == every[:50] + every[190:]
 
 
-@pytest.mark.parametrize("row_group", [2, 3])
-def test_batches_cut_at_a_row_group_s_end_lose_nothing(tmp_path, monkeypatch, row_group):
-    monkeypatch.setattr(adding, "ROW_GROUP", row_group)
+def test_a_listing_in_several_chunks_loses_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(listing, "CHUNK", 4)
     rng, folder = np.random.default_rng(0), tmp_path / "images"
     folder.mkdir()
@@ -41,3 +39,17 @@ def test_batches_cut_at_a_row_group_s_end_lose_nothing(tmp_path, monkeypatch, ro
             (str(p),) for p in paths
         ]
         assert con.sql("SELECT count(*) FROM cbir_paths").fetchall() == [(8,)]
+
+
+def test_a_long_job_merges_no_row_groups_and_restores_the_settings(tmp_path, monkeypatch):
+    monkeypatch.setattr(database, "LARGE_FILE", 0)
+    with cbirdb.connect(tmp_path / "a.duckdb") as con:
+        db, settings = database.Database(con), "SELECT name, value FROM duckdb_settings() ORDER BY 1"
+        before = db.rows(settings)
+        with db.frugal():
+            db.rows("CREATE TABLE t AS FROM range(9); CHECKPOINT; INSERT INTO t FROM range(9)")
+        assert db.rows(settings) == before
+    with cbirdb.connect(tmp_path / "a.duckdb", read_only=True) as con:
+        assert con.sql("SELECT count(DISTINCT row_group_id) FROM pragma_storage_info('t')").fetchall() == [
+            (2,)
+        ]

@@ -16,7 +16,7 @@ from cbirdb.sqltext import identifier, literal, script
 
 FORMAT_VERSION = 1
 FRUGAL_MEGABYTES = 700
-ROW_GROUP = 122_880  # rows, in DuckDB
+LARGE_FILE = 250_000_000  # bytes
 Connection = duckdb.DuckDBPyConnection
 
 
@@ -43,14 +43,8 @@ class Database:
         )
         self.path = Path(path).absolute() if path else None
         # A folder of Parquet is open as views in memory. The comment on its cbir_state says where it is.
-        folder = (
-            None
-            if path
-            else self.value(
-                "SELECT comment FROM duckdb_tables() WHERE (database_name, schema_name, table_name) = (?, ?, 'cbir_state')",
-                [self.catalog, self.schema],
-            )
-        )
+        state = "duckdb_tables() WHERE (database_name, schema_name, table_name) = (?, ?, 'cbir_state')"
+        folder = None if path else self.value(f"SELECT comment FROM {state}", [self.catalog, self.schema])
         self.is_folder = bool(folder)
         if folder:
             self.path, self.read_only = Path(folder), True
@@ -159,23 +153,29 @@ class Database:
     @contextmanager
     def frugal(self) -> Iterator[None]:
         """Settings for a long job. DuckDB would keep every block written, up to 80% of the machine's memory,
-        and rewrite the last row group after every batch."""
+        checkpoint after every batch, and merge row groups, which for vectors takes gigabytes at once."""
         before = self.value("SELECT current_setting('memory_limit')")
         # A limit that the user has set stays: it reads back rounded, so it could not be restored.
         if self.path is None or self.in_transaction() or before != _default_memory_limit():
             yield
             return
         self.rows(f"SET memory_limit = '{FRUGAL_MEGABYTES}MB'")
-        threshold = self.value("SELECT current_setting('checkpoint_threshold')")
-        self.rows("SET checkpoint_threshold = '256MB'")
+        [(threshold, tasks)] = self.rows(
+            "SELECT current_setting('checkpoint_threshold'), current_setting('max_vacuum_tasks')"
+        )
+        self.rows("SET checkpoint_threshold = '256MB'; SET max_vacuum_tasks = 0")
         self._frugal = True
         try:
             yield
         finally:
+            # In a large file, leave nothing for the checkpoint on closing, which would merge after all.
+            if not self.read_only and self.path.stat().st_size > LARGE_FILE:
+                with suppress(duckdb.Error):  # what is committed is safe in the log
+                    self.rows("CHECKPOINT")
             self._frugal = False
             self.rows(f"SET memory_limit = {literal(before)}")
             self.rows("RESET memory_limit")
-            self.rows(f"SET checkpoint_threshold = {literal(threshold)}")
+            self.rows(f"SET checkpoint_threshold = {literal(threshold)}; SET max_vacuum_tasks = {tasks}")
 
     @contextmanager
     def limited(self, limit: str | None) -> Iterator[None]:
