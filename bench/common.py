@@ -42,10 +42,11 @@ def seconds(function, *arguments, **options):
 def process(*command):
     """A whole process's seconds, and its peak memory in megabytes."""
     started = time.perf_counter()
-    child = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    child = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    messages = child.stderr.read().decode()
     _, status, usage = os.wait4(child.pid, 0)
     if status:
-        raise RuntimeError(f"failed: {' '.join(map(str, command))}")
+        raise RuntimeError(f"failed: {' '.join(map(str, command))}\n{messages}")
     return time.perf_counter() - started, usage.ru_maxrss / 1024
 
 

@@ -15,7 +15,7 @@ def feedback_kind(feature: str, kind: str) -> str:
 
 
 def moved(kind: str, query: Vector, more: Array, less: Array) -> Vector:
-    """Rocchio's rule, kept within what a feature of this kind can be. `more` and `less` have a row an image."""
+    """Rocchio's rule, kept within what a feature of this kind can be. The marked have a row each."""
     if kind == "scores":
         return _updated_scores(query, more, less)
     point = query + PULL * (more.mean(axis=0) - query) if len(more) else query

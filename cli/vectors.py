@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .ingest import Key
+from .metadata import Key
 from .messages import progress_bars, say
 from .opening import created_for
 from .options import Database

@@ -49,9 +49,9 @@ def test_where_and_among_both_apply(lesions, brute):
         ({"where": "agee > 3"}, "agee"),
         ({"where": "age >"}, "does not work"),
         ({"where": "true; SELECT 1"}, "does not work"),
-        ({"among": ["a"]}, "among must"),
-        ({"among": 5}, "among must"),
-        ({"among": ["a"], "where": "true"}, "among must"),
+        ({"among": ["a"]}, "^among.* whole numbers"),
+        ({"among": 5}, "^among.* whole numbers"),
+        ({"among": ["a"], "where": "true"}, "^among.* whole numbers"),
         ({"k": True}, "k must"),
     ],
 )

@@ -100,8 +100,7 @@ def test_no_checkpoint_is_forced():
 
 
 def test_an_interrupt_stops_a_lateral_join_within_its_batch(changing, brute, monkeypatch):
-    searcher, calls = extension.extension_of(changing.con).searcher, []
-    search = searcher.search
+    search, calls = extension.Repeats.answer, []
 
     def interrupted(*given):
         calls.append(given)
@@ -111,7 +110,7 @@ def test_an_interrupt_stops_a_lateral_join_within_its_batch(changing, brute, mon
             stopper.join()
         return search(*given)
 
-    monkeypatch.setattr(searcher, "search", interrupted)
+    monkeypatch.setattr(extension.Repeats, "answer", interrupted)
     with pytest.raises(duckdb.Error, match=r"(?i)interrupt"):
         changing.con.execute("FROM cbir_images i, LATERAL cbir_search(i.cbir_id)").fetchall()
     assert len(calls) < 10

@@ -238,7 +238,7 @@ def test_without_torch_only_an_encoder_is_refused(photos, tmp_path):
 def test_a_feature_added_later_equals_one_ingested_at_once_and_waits_for_a_missing_file(tmp_path, empty):
     database, photo = build_clinic(tmp_path), tmp_path / "photos" / "img03.png"
     empty.ingest(tmp_path / "photos", preset="skin", features="gabor")
-    assert "add --preset skin" in run("ingest", database, "--feature", "gabor").err
+    assert "add --preset skin" in run("ingest", database, "--feature", "shape").err
     assert run("ingest", database, "--preset", "skin").status == 0
     hidden = photo.rename(tmp_path / "hidden")
     outcome = run("ingest", database, "--feature", "gabor")

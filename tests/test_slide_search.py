@@ -93,7 +93,7 @@ def test_hits_are_written_as_squares_on_their_slides(archive, tmp_path):
         for file in tmp_path.iterdir()
         for feature in json.loads(file.read_text())["features"]
     }
-    sql = "SELECT rank, parse_filename(slide, true), x, y FROM cbir_search(1, k := 6) JOIN cbir_tiles USING (cbir_id)"
+    sql = "SELECT rank, parse_filename(slide, true), x, y FROM cbir_search(1, 6) NATURAL JOIN cbir_tiles"
     assert written == {
         rank: (f"{stem}.hits.geojson", [[x, y], [x + 64, y], [x + 64, y + 64], [x, y + 64], [x, y]])
         for rank, stem, x, y in images.con.execute(sql).fetchall()

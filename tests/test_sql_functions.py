@@ -12,7 +12,7 @@ from test_distances import sample
 from test_docs import examples, page
 
 from cbirdb.errors import explain
-from cbirdb.search import searcher
+from cbirdb.search import search
 
 
 def functions(con):
@@ -21,7 +21,12 @@ def functions(con):
 
 
 def test_every_function_is_tested_here_and_documented(empty):
-    assert functions(empty.con) == {"cbir_search", "cbir_explain", "cbir_diagnoses", *(f"cbir_{name}" for name in FORMULAS)}
+    assert functions(empty.con) == {
+        "cbir_search",
+        "cbir_explain",
+        "cbir_diagnoses",
+        *(f"cbir_{name}" for name in FORMULAS),
+    }
     assert functions(empty.con) <= set(re.findall(r"cbir_\w+", page("docs/sql.md")))
 
 
@@ -54,8 +59,8 @@ def test_a_distance_function_on_stored_vectors_agrees_with_search(lesions):
 @pytest.fixture
 def plans(pruning, monkeypatch):
     """What each search that SQL starts returns."""
-    seen, find = [], searcher.find_nearest
-    monkeypatch.setattr(searcher, "find_nearest", lambda *given: seen.append(find(*given)) or seen[-1])
+    seen, find = [], search.find_nearest
+    monkeypatch.setattr(search, "find_nearest", lambda *given: seen.append(find(*given)) or seen[-1])
     return seen
 
 
@@ -106,7 +111,8 @@ def test_each_row_of_a_lateral_join_has_its_own_query_k_and_filter(lesions, brut
     ).fetchall()
     alike = {i: [j for j in brute.ids if (j - 1) // 6 % 3 == (i - 1) // 6] for i in range(1, 13)}
     assert dict(rows) == {i: brute.search(i, i % 3 + 1, among=alike[i]) for i in alike}
-    assert [found.plan for found in plans] == ["sql"] * 12
+    # One row repeats the first one's options, and goes through the batch.
+    assert [found.plan for found in plans] == ["sql"] * 11
 
 
 @pytest.mark.parametrize(

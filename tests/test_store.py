@@ -37,7 +37,7 @@ def test_the_architecture_names_every_table_and_column(lesions):
         found.add(table)
         if column not in ("image", "patient", "age", "dx"):
             assert f"`{column}`" in described.get(table, ""), f"{table}.{column}"
-    assert found == described.keys()
+    assert found == described.keys() - {"cbir_texture", "cbir_texture_names"}  # of the skin preset
 
 
 def test_the_file_has_the_storage_version_of_duckdb_1_0(drawn):

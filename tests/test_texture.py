@@ -114,7 +114,7 @@ def test_an_empty_lesion_is_refused():
 
 def test_skin_adds_texture_to_tissue_and_regional_features_are_those_that_read_masks():
     assert set(PRESETS["skin"]) >= {*PRESETS["tissue"], "texture"}
-    pixels, lesion = noise((40, 40)), blobs((40, 40), 1)
+    pixels, lesion = noise((160, 160)), np.pad(blobs((80, 80), 1), 40)
     for feature in FEATURES.values():
         whole, masked = (
             feature.extract(Picture(pixels)),

@@ -280,11 +280,11 @@ def test_reopening_keeps_no_more_files_threads_or_indexes(copied):
         counts = []
         for number in range(6):
             with eventually(lambda: cbirdb.connect(copied)) as con:
+                counts.append(held())  # while the server has surely let go
                 if number % 2:
                     con.execute("UPDATE cbir_state SET version = version + 1")
             del con
             assert search(client, cbir_id=1).status_code == 200
-            counts.append(held())
         assert np.all(np.array(counts[-1]) <= counts[1]), counts
 
 
