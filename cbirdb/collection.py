@@ -28,7 +28,7 @@ from cbirdb.search.query import Query, Source, as_ids, pack
 from cbirdb.store import images
 from cbirdb.store.database import Connection, Database
 from cbirdb.store.metrics import drop_unused, save_metric
-from cbirdb.summary import describe_collection, list_metrics
+from cbirdb.summary import describe_collection, list_metrics, telling_columns
 from cbirdb.threads import streamed
 
 if TYPE_CHECKING:
@@ -335,6 +335,11 @@ class Collection:
     def metrics(self) -> pa.Table:
         with self._using() as db:
             return list_metrics(db)
+
+    def telling_columns(self) -> list[str]:
+        """The metadata's label and case columns, where they are set."""
+        with self._using() as db:
+            return telling_columns(db)
 
     def info(self) -> dict[str, object]:
         with self._using() as db:

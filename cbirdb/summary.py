@@ -23,6 +23,10 @@ def list_metrics(db: Database) -> pa.Table:
     )
 
 
+def telling_columns(db: Database) -> list[str]:
+    return list(filter(None, map(db.setting, (LABEL_SETTING, CASE_SETTING))))
+
+
 def describe_collection(db: Database) -> dict[str, object]:
     metrics = Metrics(db)
     return {

@@ -96,7 +96,7 @@ def search(
         tables = [each.to_arrow(why=why) for each in shown]
         learned_from = [text for text, results in answers if diagnoses and results.seen_in_training()]
         if form is Format.table:
-            order = _telling_first(tables[0].column_names, images.info())
+            order = _telling_first(tables[0].column_names, images.telling_columns())
             tables = [table.select(order) for table in tables]
 
     if form is Format.table and len(queries) == 1:
@@ -120,7 +120,7 @@ def search(
         say(f"Wrote {path}.")
 
 
-def _telling_first(names: list[str], facts: dict[str, object]) -> list[str]:
+def _telling_first(names: list[str], telling: list[str]) -> list[str]:
     """A screen holds few columns, so the diagnosis and the case lead the metadata."""
     leading = [
         "cbir_diagnosis",
@@ -130,8 +130,7 @@ def _telling_first(names: list[str], facts: dict[str, object]) -> list[str]:
         "distance",
         "cbir_why",
         "path",
-        facts["label_column"],
-        facts["case_column"],
+        *telling,
     ]
     return sorted(names, key=lambda name: leading.index(name) if name in leading else len(leading))
 

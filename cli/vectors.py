@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from .metadata import Key
 from .messages import progress_bars, say
+from .metadata import Key
 from .opening import created_for
 from .options import Database
 from .startup import load_library
