@@ -143,6 +143,4 @@ if __name__ == "__main__":
     ]
     print_table(header, (row for name in names for row in measure(name)))
     if "ham10000" in names:
-        print(
-            f"\nAnother view of the lesion is in the top ten for {other_views():.1%} of those with one."
-        )
+        print(f"\nAnother view of the lesion is in the top ten for {other_views():.1%} of those with one.")
