@@ -97,7 +97,7 @@ def _meeting(db: Database, examples: Examples, condition: str | None) -> Array:
 
 
 def _subsets(db: Database, by: str, ids: Ids) -> dict[str, Array]:
-    columns = [row[0] for row in db.rows("DESCRIBE cbir_metadata")]
+    columns = db.columns("cbir_metadata")
     column = find_column(by, columns)
     if not column:
         raise CbirError(f"there is no column '{by}' to split the figures by: use {', '.join(columns)}.")

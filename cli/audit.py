@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from .messages import progress_bars, say
+from .messages import progress_bars
 from .opening import existing
 from .options import Database, RowFormat
-from .rows import Format, print_arrow
-from .search import check_sheet
+from .rows import Format
+from .sheets import check_sheet, show_report
 
 
 def audit(
@@ -27,11 +27,4 @@ def audit(
         check_sheet(sheet, [database])
     with existing(database) as images, progress_bars() as progress:
         found = images.audit(where=where, label=label, limit=limit, progress=progress)
-    if sheet:
-        from cbirdb.sheet import draw_sheet
-
-        draw_sheet(found.blocks()).save(sheet)
-    print_arrow(found.to_arrow(), form)
-    say(found)
-    if sheet:
-        say(f"Wrote {sheet}.")
+    show_report(found, sheet, form)

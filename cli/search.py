@@ -11,9 +11,8 @@ from .messages import say
 from .opening import searched
 from .options import Database, RowFormat
 from .rows import Format, arrow_rows, print_arrow, print_rows
+from .sheets import check_sheet, write_sheet
 from .startup import load_library
-
-SHEET_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".pdf")
 
 
 def search(
@@ -87,11 +86,9 @@ def search(
         answers = list(zip(queries, found, strict=True))
         shown = [results.by_diagnosis(k) if diagnoses else results for results in found]
         if sheet:
-            from cbirdb.sheet import draw_sheet
-
-            draw_sheet(
-                [b for text, s in zip(queries, shown, strict=True) for b in s.blocks(_title(text))]
-            ).save(sheet)
+            write_sheet(
+                sheet, [b for text, s in zip(queries, shown, strict=True) for b in s.blocks(_title(text))]
+            )
         written = [*filter(None, [sheet]), *(found[0].write_geojson(geojson) if geojson else ())]
         tables = [each.to_arrow(why=why) for each in shown]
         learned_from = [text for text, results in answers if diagnoses and results.seen_in_training()]
@@ -160,12 +157,3 @@ def _weights(text: str) -> list[float] | dict[str, float]:
         raise CbirError(
             f"--weights cannot read {text!r}: give a number for each term (2,1,0), or names (color=2)."
         ) from None
-
-
-def check_sheet(sheet: Path, inputs: list[Path]) -> None:
-    if sheet.suffix.lower() not in SHEET_SUFFIXES:
-        raise CbirError(f"--sheet cannot write {sheet}: end the name in one of {', '.join(SHEET_SUFFIXES)}.")
-    if not sheet.parent.is_dir():
-        raise CbirError(f"--sheet cannot write {sheet}: create the folder {sheet.parent} first.")
-    if sheet.exists() and any(path.exists() and sheet.samefile(path) for path in inputs):
-        raise CbirError(f"--sheet would overwrite {sheet}, which this command reads: choose another name.")

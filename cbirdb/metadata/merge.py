@@ -66,7 +66,7 @@ def rebuild(db: Database, sources: list[Source]) -> None:
 
 def label_column(db: Database, given: str) -> str:
     """The stored name of the column that --label names."""
-    columns = [row[0] for row in db.rows("DESCRIBE cbir_metadata")][1:]
+    columns = db.columns("cbir_metadata")[1:]
     if not (column := find_column(given, columns)):
         raise CbirError(
             f"the metadata has no column '{given}' for --label: it has {', '.join(columns) or 'none'}."

@@ -34,7 +34,7 @@ def text_notes(db: Database, source: Source) -> list[str]:
 
 def label_notes(db: Database) -> list[str]:
     notes = []
-    columns = [row[0] for row in db.rows("DESCRIBE cbir_metadata")]
+    columns = db.columns("cbir_metadata")
     for column in filter(None, map(db.setting, (LABEL_SETTING, CASE_SETTING))):
         if not find_column(column, columns):
             notes.append(f"No image has a {column} yet: it comes from DICOM files.")

@@ -123,7 +123,7 @@ def _note_files(db: Database, gone: str) -> None:
 
 def _note_patients(db: Database, sources: list[Source], gone: str, going: dict[str, str]) -> None:
     """The ids that only the going images have, those that a later table corrected included."""
-    columns = [row[0] for row in db.rows("DESCRIBE cbir_metadata_merged")]
+    columns = db.columns("cbir_metadata_merged")
     for column in _id_columns(db, sources, columns):
         value = f"SELECT {_id(column)} FROM"
         theirs = [f"{value} cbir_metadata_merged WHERE cbir_id IN (FROM {gone})"] + [

@@ -14,7 +14,7 @@ _KEY = "cbir_file"  # it is not among the source's columns, so cbir_metadata doe
 
 
 def metadata_columns(db: Database) -> list[str]:
-    return [name for name, *_ in db.rows("DESCRIBE cbir_metadata")][1:]
+    return db.columns("cbir_metadata")[1:]
 
 
 def plain_values(db: Database, columns: list[str]) -> dict[str, str]:

@@ -90,6 +90,9 @@ class Database:
         with self.lend(rows) as lent:
             self.rows(f"INSERT INTO {identifier(table)} BY NAME FROM {lent}")
 
+    def columns(self, table: str) -> list[str]:
+        return [name for name, *_ in self.rows(f"DESCRIBE {identifier(table)}")]
+
     def tables(self) -> list[str]:
         """The names of the collection's own tables."""
         views = (

@@ -1,0 +1,40 @@
+"""What the commands with --sheet share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cbirdb.errors import CbirError
+
+from .messages import say
+from .rows import Format, print_arrow
+
+if TYPE_CHECKING:
+    from cbirdb.audit import Audit
+    from cbirdb.duplicates import Duplicates
+    from cbirdb.sheet import Block
+
+SHEET_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".pdf")
+
+
+def check_sheet(sheet: Path, inputs: list[Path]) -> None:
+    if sheet.suffix.lower() not in SHEET_SUFFIXES:
+        raise CbirError(f"--sheet cannot write {sheet}: end the name in one of {', '.join(SHEET_SUFFIXES)}.")
+    if not sheet.parent.is_dir():
+        raise CbirError(f"--sheet cannot write {sheet}: create the folder {sheet.parent} first.")
+    if sheet.exists() and any(path.exists() and sheet.samefile(path) for path in inputs):
+        raise CbirError(f"--sheet would overwrite {sheet}, which this command reads: choose another name.")
+
+
+def write_sheet(sheet: Path, blocks: "list[Block]") -> None:
+    from cbirdb.sheet import draw_sheet  # slow to import
+
+    draw_sheet(blocks).save(sheet)
+
+
+def show_report(found: "Audit | Duplicates", sheet: Path | None, form: Format) -> None:
+    if sheet:
+        write_sheet(sheet, found.blocks())
+    print_arrow(found.to_arrow(), form)
+    say(found)
+    if sheet:
+        say(f"Wrote {sheet}.")
