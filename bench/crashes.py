@@ -22,8 +22,8 @@ from pathlib import Path
 import duckdb
 import pyarrow.csv
 
-from cbirdb import saving
 from cbirdb.cli.main import main
+from cbirdb.ingest import saving
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from conftest import draw_images

@@ -18,12 +18,12 @@ from common import DATA, WORK, milliseconds, print_table
 import cbirdb
 from cbirdb.distances import DISTANCES, distance_for, measure
 from cbirdb.index.pivots import PIVOTS, separated
-from cbirdb.indexing import CANDIDATE_PIVOTS, update_index
 from cbirdb.jit import inner_kernel, kernel, simd_kernel
 from cbirdb.progress import silent
 from cbirdb.store import terms, vectors
 from cbirdb.store.database import Database
 from cbirdb.store.metrics import Metrics
+from cbirdb.upkeep.indexing import CANDIDATE_PIVOTS, update_index
 
 KATHER, COLLECTION = DATA / "kather-2016", WORK / "laesa" / "kather.duckdb"
 QUERIES, KS, SIZES = 30, range(50, 1001, 50), (5000, 2500, 1250, 625)

@@ -24,8 +24,8 @@ from cbirdb.learning.examples import Trained
 from cbirdb.metric import Metric, Term
 from cbirdb.store.database import Database
 from cbirdb.store.examples import load_examples
-from cbirdb.train import candidates_for
-from cbirdb.unmasked import without_masks
+from cbirdb.training.train import candidates_for
+from cbirdb.training.unmasked import without_masks
 
 ENCODER, VECTOR = "facebook/dinov2-small", "dinov2_small"
 SETS = {

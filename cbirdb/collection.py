@@ -10,19 +10,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from cbirdb.advice import retraining_advice
-from cbirdb.annotating import annotate, annotation_files
 from cbirdb.errors import CbirError, folder_is_read_only, plain_errors
 from cbirdb.extension import extension_of
-from cbirdb.indexing import update_index
-from cbirdb.ingest import IngestReport, ingest_files, list_files, spreading
+from cbirdb.ingest.annotating import annotate, annotation_files
+from cbirdb.ingest.presets import set_tiling, set_up
+from cbirdb.ingest.steps import IngestReport, ingest_files, list_files, spreading
 from cbirdb.metadata.attach import MetadataReport, TableSource, attach, check_columns, read_table, relink
 from cbirdb.metric import Metric, Term, Weights
 from cbirdb.neighbors import NeighborsReport, store_neighbors
-from cbirdb.presets import set_tiling, set_up
 from cbirdb.progress import Progress, silent
 from cbirdb.read.dicom import check_tags
-from cbirdb.removal import RemovalReport, finish_removal, remove_images
 from cbirdb.results import Results
 from cbirdb.search.query import Query, Source, as_ids, pack
 from cbirdb.store import images
@@ -30,16 +27,19 @@ from cbirdb.store.database import Connection, Database
 from cbirdb.store.metrics import drop_unused, save_metric
 from cbirdb.summary import describe_collection, list_metrics, telling_columns
 from cbirdb.threads import streamed
+from cbirdb.training.advice import retraining_advice
+from cbirdb.upkeep.indexing import update_index
+from cbirdb.upkeep.removal import RemovalReport, finish_removal, remove_images
 
 if TYPE_CHECKING:
-    from cbirdb.audit import Audit
-    from cbirdb.check import CheckReport
-    from cbirdb.duplicates import Duplicates
-    from cbirdb.evaluate import Evaluation
+    from cbirdb.cleaning.audit import Audit
+    from cbirdb.cleaning.duplicates import Duplicates
     from cbirdb.imported.importing import ImportReport
     from cbirdb.parquet.exporting import ExportReport
     from cbirdb.parquet.importing import FolderReport
-    from cbirdb.train import TrainingReport
+    from cbirdb.training.evaluate import Evaluation
+    from cbirdb.training.train import TrainingReport
+    from cbirdb.upkeep.check import CheckReport
 
 PathLike = str | os.PathLike[str]
 
@@ -268,7 +268,7 @@ class Collection:
         progress: Progress = silent,
     ) -> "TrainingReport":
         """Learn metrics from the labels. The best on unseen cases becomes the default, or `name`."""
-        from cbirdb.train import train  # a search need not wait for the learners to load
+        from cbirdb.training.train import train  # a search need not wait for the learners to load
 
         with self._changing(progress) as db:
             return train(db, groups, nodes, where, label, name, progress)
@@ -291,7 +291,7 @@ class Collection:
         progress: Progress = silent,
     ) -> "Evaluation":
         """How often each metric finds the query's class. `queries` and `among` are SQL conditions."""
-        from cbirdb.evaluate import evaluate
+        from cbirdb.training.evaluate import evaluate
 
         with self._using() as db:
             return evaluate(
@@ -308,7 +308,7 @@ class Collection:
 
     def duplicates(self, *, progress: Progress = silent) -> "Duplicates":
         """The groups of files that show one picture, first those whose labels or cases disagree."""
-        from cbirdb.duplicates import find_duplicates
+        from cbirdb.cleaning.duplicates import find_duplicates
 
         with self._using() as db:
             return find_duplicates(db, self._extension.searcher, progress)
@@ -322,7 +322,7 @@ class Collection:
         progress: Progress = silent,
     ) -> "Audit":
         """The labelled images, the most doubtful first, by classifiers that never saw their cases."""
-        from cbirdb.audit import audit
+        from cbirdb.cleaning.audit import audit
 
         with self._using() as db:
             return audit(db, where, label, limit, progress)
@@ -352,7 +352,7 @@ class Collection:
 
     def check(self, *, dry_run: bool = False, progress: Progress = silent) -> "CheckReport":
         """Verify the tables, the index and the cache against one another, and repair what is derived."""
-        from cbirdb.check import check
+        from cbirdb.upkeep.check import check
 
         with self._using() as db, db.frugal():
             if db.is_folder:

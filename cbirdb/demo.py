@@ -11,8 +11,8 @@ from PIL import Image, ImageStat
 
 import cbirdb
 from cbirdb.errors import CbirError
+from cbirdb.output.sheet import draw_sheet, search_block
 from cbirdb.progress import Progress, silent
-from cbirdb.sheet import draw_sheet, search_block
 from cbirdb.sqltext import literal
 
 TILE = 112

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cbirdb.geojson import hits_on_slides, write_hits
+from cbirdb.output.geojson import hits_on_slides, write_hits
 from cbirdb.read.thumbnails import thumbnail
 from cbirdb.search.diagnoses import CASES_SHOWN, diagnose
 from cbirdb.search.query import Query
@@ -20,7 +20,7 @@ from cbirdb.store import images
 from cbirdb.store.database import Database
 
 if TYPE_CHECKING:
-    from cbirdb.sheet import Block
+    from cbirdb.output.sheet import Block
 
 SHOWN_IN_NOTEBOOK = 50
 PLAUSIBLE = 0.05  # the least share of a diagnosis that a sheet shows cases of
@@ -89,7 +89,7 @@ class Results:
 
     def blocks(self, heading: str) -> "list[Block]":
         """What a sheet draws of them."""
-        from cbirdb.sheet import search_block
+        from cbirdb.output.sheet import search_block
 
         return [search_block(heading, self)]
 

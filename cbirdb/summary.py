@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from cbirdb.backfill import incomplete_ids
+from cbirdb.ingest.backfill import incomplete_ids
 from cbirdb.metadata.merge import CASE_SETTING, LABEL_SETTING
 from cbirdb.store.database import Database
 from cbirdb.store.images import count_images

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from cbirdb.rowtext import Row, arrow_rows, csv_lines, json_text
+from cbirdb.output.rowtext import Row, arrow_rows, csv_lines, json_text
 
 from .table import print_table
 

@@ -9,9 +9,9 @@ from .messages import say
 from .rows import Format, print_arrow
 
 if TYPE_CHECKING:
-    from cbirdb.audit import Audit
-    from cbirdb.duplicates import Duplicates
-    from cbirdb.sheet import Block
+    from cbirdb.cleaning.audit import Audit
+    from cbirdb.cleaning.duplicates import Duplicates
+    from cbirdb.output.sheet import Block
 
 SHEET_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".pdf")
 
@@ -26,7 +26,7 @@ def check_sheet(sheet: Path, inputs: list[Path]) -> None:
 
 
 def write_sheet(sheet: Path, blocks: "list[Block]") -> None:
-    from cbirdb.sheet import draw_sheet  # slow to import
+    from cbirdb.output.sheet import draw_sheet  # slow to import
 
     draw_sheet(blocks).save(sheet)
 

@@ -46,7 +46,7 @@ BEYOND_REPAIR = {
 
 @pytest.fixture(scope="module")
 def sound(draw, tmp_path_factory):
-    from cbirdb import train
+    from cbirdb.training import train
 
     folder = tmp_path_factory.mktemp("sound")
     table = draw(folder / "images", 260, side=10)

@@ -83,13 +83,13 @@ def test_a_worker_that_cannot_see_the_files_stops_the_ingest_and_blames_no_file(
     cluster, client, draw, tmp_path
 ):
     def hide(dask_worker):
-        from cbirdb import examining
+        from cbirdb.ingest import examining
 
         dask_worker.read_file = examining.read_file
         examining.read_file = lambda path: dask_worker.read_file(path.with_name("unmounted"))
 
     def show(dask_worker):
-        from cbirdb import examining
+        from cbirdb.ingest import examining
 
         examining.read_file = dask_worker.read_file
 

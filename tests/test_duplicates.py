@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter
 from test_cli_support import rows, run
 
 import cbirdb
-from cbirdb import duplicates
+from cbirdb.cleaning import duplicates
 
 CHANGES = {
     "resaved": lambda image: image,

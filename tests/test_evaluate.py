@@ -9,7 +9,6 @@ from conftest import METRICS
 from test_cli_support import IMAGES, build_clinic, rows, run
 
 import cbirdb
-from cbirdb import evaluate
 from cbirdb.errors import CbirError
 from cbirdb.evaluation import splits
 from cbirdb.evaluation.ranking import rank
@@ -18,6 +17,7 @@ from cbirdb.learning.recipes import Recipe
 from cbirdb.store.database import Database
 from cbirdb.store.examples import load_examples
 from cbirdb.store.metrics import Metrics
+from cbirdb.training import evaluate
 
 
 def headline(table, **wanted):

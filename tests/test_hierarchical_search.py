@@ -30,7 +30,10 @@ def untrained(tmp_path_factory):
 def trained(request, untrained):
     """Without the comparison, which would fit every metric four times more and change none."""
     path = Path(shutil.copy(untrained, untrained.with_stem(request.param)))
-    with cbirdb.connect(path) as con, mock.patch("cbirdb.train.compare", return_value=("hierarchy", {})):
+    with (
+        cbirdb.connect(path) as con,
+        mock.patch("cbirdb.training.train.compare", return_value=("hierarchy", {})),
+    ):
         cbirdb.Collection(con).train(groups=TREES[request.param])
     return path
 

@@ -14,9 +14,11 @@ from PIL import Image
 from reference_search import BruteForce
 
 import cbirdb
-from cbirdb import CbirError, ingest, listing, saving
+from cbirdb import CbirError
 from cbirdb.describing import Describer
-from cbirdb.examining import Job, examine
+from cbirdb.ingest import listing, saving
+from cbirdb.ingest import steps as ingest
+from cbirdb.ingest.examining import Job, examine
 from cbirdb.store.database import Database
 
 
@@ -162,7 +164,7 @@ def test_a_feature_that_the_stored_images_lack_is_filled_in(empty, photos):
 
 def test_an_ingest_that_dies_is_finished_by_the_same_call(photos, tmp_path):
     code = (
-        "import os, sys, cbirdb, cbirdb.saving; cbirdb.saving.BATCH_IMAGES = 3\n"
+        "import os, sys, cbirdb, cbirdb.ingest.saving; cbirdb.ingest.saving.BATCH_IMAGES = 3\n"
         "die = lambda stage, done, total: done == 5 and os._exit(9)\n"
         "cbirdb.Collection(cbirdb.connect(sys.argv[1])).ingest(sys.argv[2], progress=die)"
     )

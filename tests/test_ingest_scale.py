@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 import cbirdb
-from cbirdb import hashes, listing
-from cbirdb.hashes import Hashes
+from cbirdb.ingest import hashes, listing
+from cbirdb.ingest.hashes import Hashes
 from cbirdb.store import database
 
 

@@ -12,8 +12,9 @@ from drawn_lesions import draw_lesions, ingest_lesions
 from reference_search import BruteForce
 
 import cbirdb
-from cbirdb import CbirError, Collection, removal
+from cbirdb import CbirError, Collection
 from cbirdb.store import erasing
+from cbirdb.upkeep import removal
 
 SECRET = "Zq7xW-Withdrawn-Kp3vJ"
 WHO = "patient = 'p0-1'"

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from cbirdb.sheet import MARGIN, SIDE, Block, Card, draw_sheet, search_block
+from cbirdb.output.sheet import MARGIN, SIDE, Block, Card, draw_sheet, search_block
 
 RED, GREEN, BLUE = (220, 0, 0), (0, 200, 0), (0, 0, 220)
 

@@ -15,8 +15,9 @@ from PIL import Image, ImageCms
 from test_cli_support import run
 
 import cbirdb
-from cbirdb import CbirError, saving
+from cbirdb import CbirError
 from cbirdb.errors import ImageError
+from cbirdb.ingest import saving
 from cbirdb.read import slides
 from cbirdb.read.slides import Slide, Tiling, is_slide
 

@@ -16,7 +16,7 @@ from distributed.client import ClosedClientError
 
 from cbirdb.cluster.client import other_release
 from cbirdb.errors import CbirError
-from cbirdb.spreading import Item, Result, Work
+from cbirdb.ingest.spreading import Item, Result, Work
 from cbirdb.threads import batched
 
 TASK_IMAGES = 64  # enough to outweigh the few milliseconds that a task costs

@@ -11,7 +11,7 @@ from cbirdb.arrays import Array
 from cbirdb.evaluation.findings import Findings
 from cbirdb.evaluation.scores import HEADLINE, RECALL_PERCENTS, SCOPES, SHOWN, class_mean
 from cbirdb.evaluation.trial import Scatter
-from cbirdb.sheet import ACCENT, INK, MUTED, RULE
+from cbirdb.output.sheet import ACCENT, INK, MUTED, RULE
 
 COLOURS = (ACCENT, "#e8590c", "#2f9e44", "#9c36b5", "#d6336c", "#343a40", "#e0a800", "#1098ad", "#795548")
 MARKERS = "os^Dv"

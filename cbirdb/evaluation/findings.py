@@ -14,7 +14,7 @@ from cbirdb.evaluation.ranking import NOTHING
 from cbirdb.evaluation.scores import FIGURES, HEADLINE, class_mean
 from cbirdb.evaluation.splits import PAPER
 from cbirdb.evaluation.trial import Answers, Scatter
-from cbirdb.sheet import Block
+from cbirdb.output.sheet import Block
 
 HEADINGS = ("P@1", "P@5", "P@10", "R@10", "mAP")
 ALL, CLASS_MEAN, PER_IMAGE = "all", "class mean", "per image"

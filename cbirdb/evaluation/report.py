@@ -12,7 +12,7 @@ from cbirdb.evaluation import charts
 from cbirdb.evaluation.findings import CHANCE, HEADINGS, Findings, Line, interval_text
 from cbirdb.evaluation.scores import HEADLINE, SHOWN
 from cbirdb.evaluation.splits import PAPER
-from cbirdb.sheet import ACCENT, INK, MUTED, RULE, WELL, Block, draw_sheet
+from cbirdb.output.sheet import ACCENT, INK, MUTED, RULE, WELL, Block, draw_sheet
 
 STYLE = f"""
 body {{ font: 15px/1.5 system-ui, sans-serif; color: {INK}; background: white; max-width: 1240px;

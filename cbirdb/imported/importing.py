@@ -11,8 +11,8 @@ from cbirdb.errors import CbirError
 from cbirdb.imported.formats import Options, open_vectors, vector_files
 from cbirdb.imported.matching import NOBODY, keyed_ids, tile_ids
 from cbirdb.imported.vector_file import Tiles, VectorFile
+from cbirdb.ingest.presets import check_free, define_cosine
 from cbirdb.metadata.attach import MetadataReport, relink
-from cbirdb.presets import check_free, define_cosine
 from cbirdb.progress import Progress, counted
 from cbirdb.store import fileless, images, vectors
 from cbirdb.store.database import Database

@@ -13,9 +13,9 @@ from cbirdb.parquet.manifest import GENERATION, MANIFEST, is_export
 from cbirdb.parquet.sharing import Selection, selected
 from cbirdb.parquet.writing import synced, write_tables
 from cbirdb.progress import Progress
-from cbirdb.removal import is_pending
 from cbirdb.store.database import Database
 from cbirdb.store.images import count_images
+from cbirdb.upkeep.removal import is_pending
 
 _DRAFT = re.compile(r"\.cbir-draft-[0-9a-f]{16}")
 

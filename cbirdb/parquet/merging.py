@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from cbirdb.errors import CbirError
+from cbirdb.ingest.presets import check_free, define_cosine
 from cbirdb.metadata.attach import relink
 from cbirdb.metadata.merge import CASE_SETTING, LABEL_SETTING
 from cbirdb.metadata.table import find_column
 from cbirdb.parquet.flattening import attach_flattened, metadata_columns, plain_values
 from cbirdb.parquet.tables import create_feature, pour, streamed
-from cbirdb.presets import check_free, define_cosine
 from cbirdb.progress import Progress, counted
 from cbirdb.sqltext import identifier
 from cbirdb.store import vectors

@@ -9,14 +9,13 @@ import duckdb
 import pyarrow as pa
 
 from cbirdb.errors import CbirError
-from cbirdb.indexing import update_index
+from cbirdb.ingest.outlining import LEARNED_FROM
 from cbirdb.metadata import sources
 from cbirdb.metadata.attach import relink
 from cbirdb.metadata.links import EXTENSION
 from cbirdb.metadata.merge import CASE_SETTING, LABEL_SETTING, label_rows
 from cbirdb.metadata.own import FOLDER_COLUMN
 from cbirdb.metadata.table import find_column
-from cbirdb.outlining import LEARNED_FROM
 from cbirdb.parquet.flattening import ANNOTATION, attach_flattened, metadata_columns, plain_values
 from cbirdb.parquet.tables import create_feature, pour, trained_images
 from cbirdb.progress import Progress
@@ -25,6 +24,7 @@ from cbirdb.store import images, metrics, vectors
 from cbirdb.store.database import Database
 from cbirdb.store.fileless import FILELESS, placeholder
 from cbirdb.store.masks import SEGMENTER
+from cbirdb.upkeep.indexing import update_index
 
 _SETTINGS = ("preset", "working_side", "tiling", "default_metric")
 

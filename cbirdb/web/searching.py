@@ -11,8 +11,8 @@ from cbirdb.browse.pictures import upright_mask
 from cbirdb.browse.statement import search_statement
 from cbirdb.browse.visits import Visit
 from cbirdb.errors import CbirError
+from cbirdb.output.rowtext import csv_lines
 from cbirdb.results import Results
-from cbirdb.rowtext import csv_lines
 from cbirdb.search.query import DEFAULT_K
 from cbirdb.web.forms import Form
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import duckdb
 
 import cbirdb
-from cbirdb import indexing
 from cbirdb.store.opening import PORTABLE
+from cbirdb.upkeep import indexing
 
 HERE = Path(__file__).parent
 KEPT, RESULTS, QUERY = HERE / "format_1.db.xz", HERE / "results.json", HERE / "query.png"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cbirdb.describing import Describer
 from cbirdb.errors import ImageError
-from cbirdb.examining import Job, Outcome, described
+from cbirdb.ingest.examining import Job, Outcome, described
 from cbirdb.picture import Picture
 from cbirdb.progress import Progress, counted
 from cbirdb.read.contents import hash_file, read_file

@@ -7,8 +7,8 @@ import numpy as np
 from cbirdb.arrays import Array, Ids, Vector
 from cbirdb.describing import Describer
 from cbirdb.errors import CbirError, ImageError
+from cbirdb.ingest.outlining import chosen_teachers, learn_segmenter, supplied_ids
 from cbirdb.learning.examples import Examples
-from cbirdb.outlining import chosen_teachers, learn_segmenter, supplied_ids
 from cbirdb.store.database import Database
 from cbirdb.store.images import Item, read_items
 from cbirdb.threads import streamed

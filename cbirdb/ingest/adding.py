@@ -6,15 +6,15 @@ from functools import partial
 from itertools import tee
 from pathlib import Path
 
-from cbirdb.cutting import Cutter, examine_part, for_sending
 from cbirdb.describing import Describer
-from cbirdb.examining import Job, Outcome, description_of, examine_all, failure_of
-from cbirdb.hashes import Hashes
-from cbirdb.ingest_report import IngestReport
-from cbirdb.listing import Listing
+from cbirdb.ingest.cutting import Cutter, examine_part, for_sending
+from cbirdb.ingest.examining import Job, Outcome, description_of, examine_all, failure_of
+from cbirdb.ingest.hashes import Hashes
+from cbirdb.ingest.listing import Listing
+from cbirdb.ingest.report import IngestReport
+from cbirdb.ingest.saving import in_batches, save_descriptions
+from cbirdb.ingest.spreading import Spread, Work, one_by_one
 from cbirdb.progress import Progress, counted
-from cbirdb.saving import in_batches, save_descriptions
-from cbirdb.spreading import Spread, Work, one_by_one
 from cbirdb.store import files, images
 from cbirdb.store.database import Database
 from cbirdb.store.files import UNFINISHED

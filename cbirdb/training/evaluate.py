@@ -19,14 +19,14 @@ from cbirdb.evaluation.trial import SHORTLISTS, Answers, Scatter, answer, scatte
 from cbirdb.learning.blas import single_threaded_blas
 from cbirdb.learning.examples import Examples, Trained
 from cbirdb.metadata.table import find_column
+from cbirdb.output.sheet import Block, Card
 from cbirdb.progress import Progress, silent
-from cbirdb.sheet import Block, Card
 from cbirdb.sqltext import identifier
 from cbirdb.store import images
 from cbirdb.store.database import Database
 from cbirdb.store.examples import load_examples
 from cbirdb.store.metrics import Metrics
-from cbirdb.unmasked import without_masks
+from cbirdb.training.unmasked import without_masks
 
 MOST_SUBSETS = 50
 QUERIES_ON_SHEET = 3

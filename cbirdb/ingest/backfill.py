@@ -11,10 +11,10 @@ import numpy as np
 from cbirdb.arrays import Ids
 from cbirdb.describing import Describer, Description
 from cbirdb.errors import ImageError
+from cbirdb.ingest.saving import BATCH_IMAGES, in_batches, save_descriptions
+from cbirdb.ingest.spreading import Spread, Work, on_cores, one_by_one
 from cbirdb.progress import Progress, counted
 from cbirdb.read.contents import stored_slide
-from cbirdb.saving import BATCH_IMAGES, in_batches, save_descriptions
-from cbirdb.spreading import Spread, Work, on_cores, one_by_one
 from cbirdb.store import files, images, vectors
 from cbirdb.store.database import Database
 from cbirdb.store.fileless import fileless_ids

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from cbirdb.annotating import AnnotationReport
+from cbirdb.ingest.annotating import AnnotationReport
 from cbirdb.metadata.attach import MetadataReport
 
 SHOWN_ERRORS = 5

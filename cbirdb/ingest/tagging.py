@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cbirdb.errors import ImageError
+from cbirdb.ingest.saving import in_batches
 from cbirdb.progress import Progress, counted
 from cbirdb.read.contents import stored_content
 from cbirdb.read.dicom import read_tags
-from cbirdb.saving import in_batches
 from cbirdb.store import files
 from cbirdb.store.database import Database
 from cbirdb.store.tags import add_tags, lacking_tags

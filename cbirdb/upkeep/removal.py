@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from cbirdb.arrays import Ids
 from cbirdb.errors import CbirError, explain
+from cbirdb.ingest.outlining import update_segmenter
 from cbirdb.metadata.attach import forget, relink
-from cbirdb.outlining import update_segmenter
 from cbirdb.progress import Progress
 from cbirdb.store import images
 from cbirdb.store.cache import Cache
@@ -102,7 +102,7 @@ def finish_removal(db: Database, progress: Progress) -> None:
     if not is_pending(db) or db.in_transaction():
         return
     for name, training_id in db.setting(PENDING).items():
-        from cbirdb.refitting import refit  # slow to import
+        from cbirdb.training.refitting import refit  # slow to import
 
         refit(db, name, training_id, progress)
     update_segmenter(db, np.empty(0, np.int64))

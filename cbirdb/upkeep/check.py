@@ -10,12 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from cbirdb.arrays import Ids
-from cbirdb.backfill import backfill, incomplete_ids
 from cbirdb.distances import crossed, distance_for
-from cbirdb.indexing import SMALLEST_INDEXED, update_index, wanted_terms
+from cbirdb.ingest.backfill import backfill, incomplete_ids
 from cbirdb.metadata.attach import relink
 from cbirdb.progress import Progress, silent
-from cbirdb.removal import finish_removal, is_pending
 from cbirdb.search.searcher import Searcher
 from cbirdb.search.snapshot import Snapshot
 from cbirdb.search.space import Space
@@ -25,6 +23,8 @@ from cbirdb.store.cache import Cache
 from cbirdb.store.database import Database
 from cbirdb.store.fileless import FILELESS
 from cbirdb.store.metrics import Metrics
+from cbirdb.upkeep.indexing import SMALLEST_INDEXED, update_index, wanted_terms
+from cbirdb.upkeep.removal import finish_removal, is_pending
 
 REPAIRED, REPAIRABLE, DAMAGED = "repaired", "repairable", "damaged"
 _BULKY = ("cbir_feature_", "cbir_term_", "cbir_thumbnails", "cbir_masks", "cbir_arrays")

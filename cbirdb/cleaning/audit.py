@@ -20,7 +20,7 @@ from cbirdb.store.database import Database
 from cbirdb.store.examples import load_examples
 
 if TYPE_CHECKING:
-    from cbirdb.sheet import Block
+    from cbirdb.output.sheet import Block
 
 SHOWN = 100  # on a sheet
 
@@ -47,7 +47,7 @@ class Audit:
 
     def blocks(self) -> "list[Block]":
         """What a sheet draws: each image with its label, and under that the suggestion."""
-        from cbirdb.sheet import Block, Card
+        from cbirdb.output.sheet import Block, Card
 
         cards = [
             Card(

@@ -12,7 +12,7 @@ from cbirdb.store.database import Database
 from cbirdb.store.examples import load_examples
 from cbirdb.store.matrices import read_ids
 from cbirdb.store.vectors import stored_features
-from cbirdb.train import save_trained
+from cbirdb.training.train import save_trained
 
 
 @single_threaded_blas()

@@ -7,22 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from cbirdb.adding import Adder
 from cbirdb.arrays import Ids
-from cbirdb.backfill import backfill, incomplete_ids
 from cbirdb.cluster.client import connected
 from cbirdb.errors import CbirError, ImageError
-from cbirdb.ingest_report import IngestReport
-from cbirdb.listing import Listing, list_files
-from cbirdb.outlining import update_segmenter
+from cbirdb.ingest.adding import Adder
+from cbirdb.ingest.backfill import backfill, incomplete_ids
+from cbirdb.ingest.listing import Listing, list_files
+from cbirdb.ingest.outlining import update_segmenter
+from cbirdb.ingest.report import IngestReport
+from cbirdb.ingest.spreading import Spread, on_cores
+from cbirdb.ingest.tagging import tag_stored
 from cbirdb.progress import Progress
 from cbirdb.read.contents import read_file
 from cbirdb.read.masks import MaskFinder
-from cbirdb.spreading import Spread, on_cores
 from cbirdb.store import files, images
 from cbirdb.store.database import Database
 from cbirdb.store.masks import mask_hashes_by_path
-from cbirdb.tagging import tag_stored
 
 __all__ = ["IngestReport", "ingest_files", "list_files", "spreading"]
 

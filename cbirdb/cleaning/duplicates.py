@@ -13,7 +13,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from cbirdb.arrays import Array, Ids
-from cbirdb.likeness import detail_of, likeness
+from cbirdb.cleaning.likeness import detail_of, likeness
 from cbirdb.metadata.copies import records_of_copies
 from cbirdb.metric import Metric, Term
 from cbirdb.progress import Progress, counted
@@ -27,7 +27,7 @@ from cbirdb.store.database import Database
 from cbirdb.store.metrics import UNTRAINED
 
 if TYPE_CHECKING:
-    from cbirdb.sheet import Block
+    from cbirdb.output.sheet import Block
 
 SAME_PICTURE = 0.6  # most copies reach 0.9, and unrelated pictures stay under 0.5
 NEIGHBOURS = 5
@@ -65,7 +65,7 @@ class Duplicates:
 
     def blocks(self) -> "list[Block]":
         """What a sheet draws: a group in each row."""
-        from cbirdb.sheet import Block, Card
+        from cbirdb.output.sheet import Block, Card
 
         blocks = []
         for files in _shown(self.rows):
