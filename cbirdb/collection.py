@@ -21,7 +21,7 @@ from cbirdb.neighbors import NeighborsReport, store_neighbors
 from cbirdb.progress import Progress, silent
 from cbirdb.read.dicom import check_tags
 from cbirdb.results import Results
-from cbirdb.search.query import Query, Source, as_ids, pack
+from cbirdb.search.query import Query, Source, narrowed, pack
 from cbirdb.store import images
 from cbirdb.store.database import Connection, Database
 from cbirdb.store.metrics import drop_unused, save_metric
@@ -225,11 +225,16 @@ class Collection:
         return first + list(streamed(self._answer, (replace(first[0].query, image=q) for q in queries[1:])))
 
     def _filter(self, where: str | None, among: Iterable[int] | None = None) -> bytes | None:
+        packed = None if among is None else pack(among)
         if where is None:
-            return None if among is None else pack(among)
-        with self._using() as db:
-            matches = images.matching_ids(db, where, ordered=False)
-        return pack(matches if among is None else np.intersect1d(as_ids(among), matches))
+            return packed
+        with self._extension.lock, plain_errors():
+            bitmap = self._extension.searcher.snapshot(self._db.version()).filters.steady(where)
+        if bitmap is None:
+            with self._using() as db:  # on the caller's connection, whose own tables it may read
+                ids = images.matching_ids(db, where, ordered=False)
+            bitmap = np.frombuffer(pack(ids), np.uint8)
+        return narrowed(packed, bitmap)
 
     def _answer(self, query: Query) -> Results:
         with self._extension.lock, plain_errors():

@@ -16,7 +16,7 @@ from cbirdb.arrays import Array, Ids
 from cbirdb.errors import CbirError, plain_errors
 from cbirdb.search.batch import shares_work
 from cbirdb.search.diagnoses import CASES_SHOWN, diagnose
-from cbirdb.search.query import Query, pack
+from cbirdb.search.query import Query, narrowed, pack
 from cbirdb.search.repeats import Repeats
 from cbirdb.search.search import Ranking
 from cbirdb.search.searcher import Searcher
@@ -26,6 +26,7 @@ from cbirdb.store.database import Connection, Database
 from cbirdb.store.opening import open_database
 
 _OPTIONS = {field.name: field.default for field in fields(Query) if field.name not in ("image", "among")}
+_OPTIONS["filter"] = None
 _COLUMNS = "rank BIGINT, cbir_id BIGINT, distance DOUBLE, path VARCHAR"
 _DETAILS = 'metric VARCHAR, training VARCHAR, "group" VARCHAR, vote_share DOUBLE, why MAP(VARCHAR, DOUBLE)'
 
@@ -43,7 +44,20 @@ class Extension:
 
     def _rank(self, statement: int, version: int, image: Any, among: bytes | None, *options: Any) -> Ranking:
         self._enter(statement)
-        return self.searcher.search(Query(image, *options, among), version)  # type: ignore[call-arg]
+        *others, condition = options
+        if condition is not None:
+            among = narrowed(among, self._meeting(condition, version))
+        return self.searcher.search(Query(image, *others, among), version)  # type: ignore[call-arg]
+
+    def _meeting(self, condition: object, version: int) -> Array:
+        # Any other condition could depend on the caller's tables and settings, which the cursor cannot see.
+        filters = self.searcher.snapshot(version).filters
+        if not isinstance(condition, str) or (bitmap := filters.steady(condition)) is None:
+            raise CbirError(
+                f"the filter {condition!r} is not a text that compares columns of cbir_metadata with constants, "
+                "such as 'age > 50': check its names, or use among := (SELECT list(cbir_id) FROM ...)."
+            )
+        return bitmap
 
     def _enter(self, statement: int) -> None:
         if statement != self.latest_statement:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from cbirdb.errors import CbirError
+from cbirdb.index.bitmaps import ids_of
 from cbirdb.progress import Progress
 from cbirdb.search.batch import Batch, Neighbours
 from cbirdb.search.query import Query
@@ -36,8 +37,7 @@ def store_neighbors(db: Database, snapshot: Snapshot, query: Query, progress: Pr
     name = snapshot.metrics.resolve(query.metric)
     ids = snapshot.space(snapshot.metrics[name].terms).ids if name in snapshot.metrics else np.empty(0, int)
     if query.among is not None:
-        chosen = np.unpackbits(np.frombuffer(query.among, np.uint8), bitorder="little")
-        ids = np.intersect1d(ids, np.flatnonzero(chosen), assume_unique=True)
+        ids = np.intersect1d(ids, ids_of(np.frombuffer(query.among, np.uint8)), assume_unique=True)
     if not len(ids):
         raise CbirError("there are no images to find neighbours for: ingest some, or widen the condition.")
     batch = Batch(Search(replace(query, image=int(ids[0])), snapshot, name))

@@ -94,10 +94,15 @@ def empty():
 
 @pytest.fixture
 def force_plan(monkeypatch):
-    """Set the planner's costs so that even a small collection takes this plan."""
+    """Set the planner's costs so that even a small collection takes this plan.
+
+    `listed` is the form of `bounds` for a narrow filter.
+    """
 
     def force(plan, threads=False):
         monkeypatch.setattr(planner, "WORTH_BOUNDS", np.inf if plan == "scan" else -np.inf)
+        monkeypatch.setattr(planner, "WORTH_LISTING", -np.inf if plan == "listed" else np.inf)
+        monkeypatch.setattr(planner, "NARROW_SHARE", np.inf)
         monkeypatch.setattr(planner, "WORTH_SQL", 0 if plan == "sql" else np.inf)
         monkeypatch.setattr(planner, "WORTH_THREADS", 0 if threads else np.inf)
         monkeypatch.setattr(planner, "HOPELESS_SHARE", np.inf)

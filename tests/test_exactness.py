@@ -11,7 +11,7 @@ import cbirdb
 from cbirdb.features.catalog import FEATURES, describe
 from cbirdb.picture import Picture
 
-PLANS = ("sql", "bounds", "scan")
+PLANS = ("sql", "bounds", "listed", "scan")
 
 
 def random_search(rng, brute, metric):
@@ -43,7 +43,7 @@ def check_every_plan(images, brute, force_plan, rng, metric):
     for plan in PLANS:
         force_plan(plan, threads=rng.random() < 0.5)
         results.append(found := images.search(given, **options))
-        assert found.stats.plan == plan
+        assert found.stats.plan == ("bounds" if plan == "listed" else plan)
         assert (found.ids, found.distances) == (results[0].ids, results[0].distances), options
     assert found.stats.compared == found.stats.candidates
     brute.check(results[0], query, **options)
@@ -57,11 +57,11 @@ def test_random_searches_equal_the_brute_force_on_every_plan(lesions, brute, for
 
 
 @pytest.mark.parametrize("metric", [*METRICS, "histograms"])
-@pytest.mark.parametrize("plan", ["sql", "bounds"])
+@pytest.mark.parametrize("plan", ["sql", "bounds", "listed"])
 def test_pruning_spares_most_comparisons(lesions, force_plan, metric, plan):
     force_plan(plan)
     stats = [lesions.search(image, metric=metric).stats for image in range(1, 900, 45)]
-    assert {each.plan for each in stats} == {plan}
+    assert {each.plan for each in stats} == {"bounds" if plan == "listed" else plan}
     assert np.mean([each.compared for each in stats]) < len(lesions) / 3
     if plan == "sql" and metric == "jensen_shannon":
         assert sum(each.dropped_in_sql for each in stats) > 0

@@ -71,7 +71,9 @@ def _square_to_box(boxes: Array, cell: int, point: Array) -> float:
 
 
 @simd_kernel
-def _within_lead(layout: Layout, position: Position, cells: Ids, radius: float, last_id: float) -> Ids:
+def _within_lead(layout: Layout, goal: Goal, position: Position, cells: Ids) -> Ids:
+    """The allowed rows of these cells whose lead bound is within the limit."""
+    radius = lead_radius(layout, goal, position)
     lead, boxes, point, square = layout.lead, layout.boxes, position.lead, np.float32(radius * radius)
     rows, count, totals = np.empty(len(cells) * CELL, np.int64), 0, np.empty(CELL, np.float32)
     for place, cell in enumerate(cells):
@@ -89,8 +91,11 @@ def _within_lead(layout: Layout, position: Position, cells: Ids, radius: float, 
         for row in range(min(CELL, len(layout.ids) - cell * CELL)):
             rows[count] = cell * CELL + row
             count += int(totals[row] <= square)
-    rows = rows[:count]
-    return rows if last_id == math.inf else rows[layout.ids[rows] <= last_id]
+    kept = 0
+    for row in rows[:count]:
+        rows[kept] = row
+        kept += int(allowed(goal, layout.ids[row]))
+    return rows[:kept]
 
 
 @simd_kernel
@@ -125,6 +130,15 @@ def _within_fine(layout: Layout, goal: Goal, position: Position, rows: Ids) -> t
 
 
 @kernel
+def _compare_rows(
+    layout: Layout, goal: Goal, position: Position, rows: Ids, held: Ids, held_at: Array
+) -> tuple[Ids, Array, int]:
+    ids, bounds = _within_fine(layout, goal, position, rows)
+    order = np.argsort(bounds.sum(axis=1), kind="mergesort")
+    return compare(goal, ids[order], bounds[order], held, held_at)
+
+
+@kernel
 def visit(
     layout: Layout, goal: Goal, position: Position, cells: Ids, held: Ids, held_at: Array
 ) -> tuple[Ids, Array, int]:
@@ -134,12 +148,20 @@ def visit(
     """
     compared, done, size = 0, 0, 16
     while done < len(cells):
-        radius = lead_radius(layout, goal, position)
-        rows = _within_lead(layout, position, cells[done : done + size], radius, goal.limit[1])
-        ids, bounds = _within_fine(layout, goal, position, rows)
-        order = np.argsort(bounds.sum(axis=1), kind="mergesort")
-        held, held_at, count = compare(goal, ids[order], bounds[order], held, held_at)
+        rows = _within_lead(layout, goal, position, cells[done : done + size])
+        held, held_at, count = _compare_rows(layout, goal, position, rows, held, held_at)
         compared, done, size = compared + count, done + size, min(size * 3, 1024)
+    return held, held_at, compared
+
+
+@kernel
+def visit_rows(layout: Layout, goal: Goal, rows: Ids) -> tuple[Ids, Array, int]:
+    """`visit` for the few rows that a narrow filter leaves, which would be scattered over many cells."""
+    position, held, held_at = locate(layout, goal), np.empty(0, np.int64), np.empty(0)
+    compared, done, size = 0, 0, PROBE_ROWS
+    while done < len(rows):
+        held, held_at, count = _compare_rows(layout, goal, position, rows[done : done + size], held, held_at)
+        compared, done, size = compared + count, done + size, size * 4
     return held, held_at, compared
 
 

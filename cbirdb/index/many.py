@@ -3,6 +3,7 @@
 import numpy as np
 
 from cbirdb.arrays import Array, Ids
+from cbirdb.index.bitmaps import leave_out_case
 from cbirdb.index.bounds import cells_within, probe, visit
 from cbirdb.index.layout import Layout
 from cbirdb.index.nearest import Goal, compare, confirm
@@ -11,11 +12,10 @@ from cbirdb.jit import kernel
 
 
 @kernel
-def _mark_own(among: Array, source: Array, first: int, next_in_case: Array, allow: bool) -> None:
-    """Clear the bits of a case's images, or give them back their values in `source`."""
+def _restore_case(bitmap: Array, source: Array, first: int, next_in_case: Array) -> None:
+    """Undo `leave_out_case`."""
     while first >= 0:
-        byte = first >> 3
-        among[byte] = source[byte] if allow else among[byte] & ~(1 << (first & 7))
+        bitmap[first >> 3] = source[first >> 3]
         first = next_in_case[first] if len(next_in_case) else -1
 
 
@@ -45,7 +45,7 @@ def nearest_to_each(
                 vector[term.offset + place] = stored[place]
         goal.limit[0], goal.limit[1] = wanted.limit[0], wanted.limit[1]
         own = int(wanted.cases[query] if len(next_in_case) else query)
-        _mark_own(among, wanted.among, own, next_in_case, False)
+        leave_out_case(among, own, next_in_case)
 
         start = probe(layout, goal)
         if start.survivors > most_survivors:
@@ -57,5 +57,5 @@ def nearest_to_each(
         found, found_at = confirm(goal, held, radius)
         for place in range(len(found)):
             ids[row, place], distances[row, place] = found[place], found_at[place]
-        _mark_own(among, wanted.among, own, next_in_case, True)
+        _restore_case(among, wanted.among, own, next_in_case)
     return ids, distances

@@ -37,26 +37,7 @@ class Goal(NamedTuple):
 
 @inner_kernel
 def allowed(goal: Goal, image: int) -> bool:
-    return bool(goal.among[image >> 3] >> (image & 7) & 1) and image <= goal.limit[1]
-
-
-def bitmap_of(ids: Ids, size: int) -> Array:
-    """`size` bytes, with the bits of these ids set."""
-    present = np.zeros(size * 8, bool)
-    present[ids] = True
-    return np.packbits(present, bitorder="little")
-
-
-def leave_out(among: Array, ids: Ids) -> None:
-    np.bitwise_and.at(among, ids >> 3, ~(1 << (ids & 7)).astype(np.uint8))
-
-
-@kernel
-def leave_out_case(among: Array, first: int, next_in_case: Array) -> None:
-    """Clear the bits of one case's images."""
-    while first >= 0:
-        among[first >> 3] &= ~(1 << (first & 7))
-        first = next_in_case[first]
+    return bool(goal.among[image >> 3] >> (image & 7) & (image <= goal.limit[1]))
 
 
 @kernel

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbirdb.arrays import Array, Ids
+from cbirdb.index.bitmaps import ids_of
 from cbirdb.index.many import nearest_to_each
 from cbirdb.search import planner
 from cbirdb.search.search import Search
@@ -38,7 +39,7 @@ class Batch:
     def __init__(self, search: Search) -> None:
         self.search = search
         self._wanted = search.goal(search.query)._replace(among=search.filtered(search.query))
-        self._allowed = planner.allowed_ids(self._wanted)
+        self._allowed = ids_of(self._wanted.among)
 
     def each(self, queries: Ids) -> Iterator[Neighbours]:
         """On all cores, and in any order."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from cbirdb.arrays import Array
 from cbirdb.errors import CbirError
+from cbirdb.index.bitmaps import common
 from cbirdb.index.nearest import Goal
 from cbirdb.learning.calibration import NEIGHBOURS, own_scores
 from cbirdb.search.planner import find_nearest
@@ -43,5 +44,4 @@ def diagnose(ranking: Ranking, count: int) -> list[tuple[str, float, Ranking]]:
 
 
 def _within(goal: Goal, members: Array) -> Goal:
-    among = goal.among & np.pad(members, (0, len(goal.among) - len(members)))
-    return goal._replace(among=among, limit=goal.limit.copy())
+    return goal._replace(among=common(goal.among, members), limit=goal.limit.copy())

@@ -1,6 +1,7 @@
 """The exact k nearest in one space: by bounds where they pay, and by a scan where they cannot."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from cbirdb.arrays import Array, Ids
 from cbirdb.distances import JENSEN_SHANNON
 from cbirdb.index import bounds
+from cbirdb.index.bitmaps import count_ids, ids_of
 from cbirdb.index.cells import CELL
 from cbirdb.index.nearest import Goal, compare, confirm
 from cbirdb.search.space import Index, Space
@@ -18,6 +20,8 @@ ROW_COST, BIN_COST, LOGARITHM_COST, CELL_ROW_COST = 10, 0.1, 0.15, 10
 WORTH_BOUNDS = 200_000  # a scan shorter than this beats any bound
 WORTH_SQL = 1_800_000  # and one shorter than this leaves no time for a statement
 WORTH_THREADS = 250_000
+WORTH_LISTING = 20_000  # for a narrow filter, whose images a scan reads out of order
+NARROW_SHARE = 0.02  # below it, a cell holds about one allowed row
 # Rows that survive are read out of order, at about twice a scan's cost.
 HOPELESS_SHARE = 0.4
 
@@ -33,16 +37,8 @@ class Nearest(NamedTuple):
     dropped_in_sql: int = 0  # about so many rows, whether or not the filter allows them
 
 
-def count_allowed(goal: Goal) -> int:
-    return int(np.bitwise_count(goal.among.view(np.uint64)).sum())
-
-
-def allowed_ids(goal: Goal) -> Ids:
-    return np.flatnonzero(np.unpackbits(goal.among, bitorder="little").view(bool))
-
-
 def find_nearest(space: Space, goal: Goal, radius: float, scan: bool) -> Nearest:
-    candidates = count_allowed(goal)
+    candidates = count_ids(goal.among)
     if not candidates or not goal.k:
         return Nearest(_NO_IDS, _NO_DISTANCES, "scan", 0)
     row_cost = ROW_COST + sum(
@@ -52,15 +48,29 @@ def find_nearest(space: Space, goal: Goal, radius: float, scan: bool) -> Nearest
     )
     scan_cost = candidates * row_cost
     few_wanted = goal.k < candidates * HOPELESS_SHARE / 4 or radius < np.inf
-    if space.index and not scan and few_wanted and scan_cost > WORTH_BOUNDS + len(space.ids):
-        pruned = _prune(space.index, goal, candidates, row_cost, radius)
-        if pruned:
+    if space.index and not scan and few_wanted:
+        if candidates < NARROW_SHARE * len(space.ids) and scan_cost > WORTH_LISTING:
+            return _prune_listed(space, space.index, goal, radius)
+        worth_cells = scan_cost > WORTH_BOUNDS + len(space.ids)
+        if worth_cells and (pruned := _prune(space.index, goal, candidates, row_cost, radius)):
             return pruned
 
-    ids = allowed_ids(goal) if candidates < len(space.ids) / 2 else space.ids
+    ids = ids_of(goal.among) if candidates < len(space.ids) / 2 else space.ids
     parts = np.array_split(ids, CORES) if scan_cost > WORTH_THREADS else [ids]
-    held = together(lambda part: compare(goal, part, _NO_BOUNDS, _NO_IDS, _NO_DISTANCES), parts)
-    return _confirmed(goal, held, radius, "scan")
+    return _confirmed(goal, together(partial(_scan, goal), parts), radius, "scan")
+
+
+def _prune_listed(space: Space, index: Index, goal: Goal, radius: float) -> Nearest:
+    ids = ids_of(goal.among)
+    rows = space.places[ids]
+    held = [bounds.visit_rows(index.layout, goal, rows[rows >= 0])]
+    if len(index.tail):
+        held.append(_scan(goal, ids[rows < 0]))
+    return _confirmed(goal, held, radius, "bounds")
+
+
+def _scan(goal: Goal, ids: Ids) -> Held:
+    return compare(goal, ids, _NO_BOUNDS, _NO_IDS, _NO_DISTANCES)
 
 
 def _prune(index: Index, goal: Goal, candidates: int, row_cost: float, radius: float) -> Nearest | None:
@@ -84,7 +94,7 @@ def _prune(index: Index, goal: Goal, candidates: int, row_cost: float, radius: f
     parts = [cells[core::CORES].copy() for core in range(CORES)] if work > WORTH_THREADS else [cells]
     held = [(start.held, start.held_at, start.compared), *together(visit, parts)]
     if len(index.tail):
-        held.append(compare(goal, index.tail, _NO_BOUNDS, _NO_IDS, _NO_DISTANCES))
+        held.append(_scan(goal, index.tail))
     return _confirmed(goal, held, radius, plan, dropped)
 
 

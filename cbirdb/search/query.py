@@ -12,7 +12,7 @@ import numpy as np
 
 from cbirdb.arrays import Array, Ids
 from cbirdb.errors import CbirError
-from cbirdb.index.nearest import bitmap_of
+from cbirdb.index.bitmaps import bitmap_of, common
 from cbirdb.metric import Weights
 
 if TYPE_CHECKING:
@@ -37,9 +37,14 @@ def as_ids(given: Any) -> Ids:
 
 
 def pack(given: Any) -> bytes:
-    """Ids as a bitmap: bit `id % 8` of byte `id // 8`."""
+    """Ids as a bitmap."""
     ids = as_ids(given)
-    return bitmap_of(ids, int(ids.max(initial=0)) // 8 + 1).tobytes()
+    return bitmap_of(ids, int(ids.max(initial=0)) + 1).tobytes()
+
+
+def narrowed(among: bytes | None, bitmap: Array) -> bytes:
+    """A packed filter with one more, in the form of `pack`."""
+    return (bitmap if among is None else common(bitmap, np.frombuffer(among, np.uint8))).tobytes()
 
 
 def is_whole(value: object) -> bool:

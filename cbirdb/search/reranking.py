@@ -6,7 +6,8 @@ import numpy as np
 
 from cbirdb.arrays import Array, Ids
 from cbirdb.hierarchy import Vote, descend
-from cbirdb.index.nearest import Goal, leave_out, total_distances
+from cbirdb.index.bitmaps import leave_out
+from cbirdb.index.nearest import Goal, total_distances
 from cbirdb.metric import Branch, Metric
 from cbirdb.search.planner import Nearest, find_nearest
 from cbirdb.search.query import EVERYTHING, Query

@@ -7,9 +7,10 @@ import numpy as np
 
 from cbirdb.arrays import Array, Ids
 from cbirdb.hierarchy import Vote, shortlist_size
-from cbirdb.index.nearest import Goal, first_limit, leave_out, leave_out_case, term_distances
+from cbirdb.index.bitmaps import common, count_ids, leave_out, leave_out_case
+from cbirdb.index.nearest import Goal, first_limit, term_distances
 from cbirdb.metric import Metric
-from cbirdb.search.planner import Nearest, count_allowed, find_nearest
+from cbirdb.search.planner import Nearest, find_nearest
 from cbirdb.search.query import EVERYTHING, Query, as_ids
 from cbirdb.search.reranking import search_hierarchy
 from cbirdb.search.slides import nearest_slides, nearest_tiles
@@ -57,11 +58,8 @@ class Search:
 
     def filtered(self, query: Query) -> Array:
         """A bitmap of the images that any subject may find."""
-        bitmap = self.space.everything.copy()
-        if query.among is not None:
-            chosen = np.frombuffer(query.among, np.uint8)[: len(bitmap)]
-            bitmap[: len(chosen)] &= chosen
-            bitmap[len(chosen) :] = 0
+        everything, among = self.space.everything, query.among
+        bitmap = everything.copy() if among is None else common(everything, np.frombuffer(among, np.uint8))
         if query.less_like is not None:
             leave_out(bitmap, as_ids(query.less_like))
         return bitmap
@@ -78,7 +76,7 @@ class Search:
 
     def run(self) -> Ranking:
         query, snapshot, goal = self.query, self.snapshot, self.goal(self.query)
-        candidates = count_allowed(goal)
+        candidates = count_ids(goal.among)
         votes: list[Vote] = []
         if query.slides or len(self.subjects) > 1:
             found = self._by_tiles(goal)

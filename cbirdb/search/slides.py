@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from cbirdb.arrays import Array, Ids
-from cbirdb.index.nearest import Goal, bitmap_of, first_k, first_limit
-from cbirdb.search.planner import Nearest, allowed_ids, find_nearest
+from cbirdb.index.bitmaps import bitmap_of, ids_of
+from cbirdb.index.nearest import Goal, first_k, first_limit
+from cbirdb.search.planner import Nearest, find_nearest
 from cbirdb.search.space import Space
 
 
@@ -36,7 +37,7 @@ def nearest_slides(
     every slide has a lower bound, and they are measured in its order until it passes the k-th distance.
     """
     wanted = goals[0]
-    tiles = allowed_ids(wanted)
+    tiles = ids_of(wanted.among)
     slides, place_of = np.unique(slide_of[tiles], return_inverse=True)
     listed = [
         find_nearest(
@@ -59,7 +60,7 @@ def nearest_slides(
         full = len(ids) == wanted.k
         if bounds[row] > radius or (full and bounds[row] > means[-1]):
             break
-        own = bitmap_of(tiles[place_of == row], len(wanted.among))
+        own = bitmap_of(tiles[place_of == row], len(wanted.cases))
         for column in np.flatnonzero(nearest[row] == 0).tolist():
             measured.append(find_nearest(space, _unlimited(goals[column], k=1, among=own), np.inf, scan))
             nearest[row, column], distances[row, column] = measured[-1].ids[0], measured[-1].distances[0]

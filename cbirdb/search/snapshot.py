@@ -12,12 +12,13 @@ from cbirdb.arrays import Array, Ids
 from cbirdb.describing import Describer
 from cbirdb.errors import VersionError
 from cbirdb.learning.calibration import Calibration
+from cbirdb.metadata.examples import read_label_table
 from cbirdb.metric import Term
+from cbirdb.search.filters import Filters
 from cbirdb.search.space import Column, Space
 from cbirdb.store.cache import Bundle, Cache, frozen
 from cbirdb.store.database import Database
 from cbirdb.store.derived import read_transform
-from cbirdb.store.examples import read_label_table
 from cbirdb.store.metrics import Metrics, read_calibrations
 from cbirdb.store.vectors import stored_features
 from cbirdb.transform import Transform
@@ -97,6 +98,10 @@ class Snapshot:
         firsts = np.full_like(self.cases, -1)
         firsts[rows.column(0).to_numpy()] = rows.column(1).to_numpy()
         return frozen(firsts)
+
+    @cached_property
+    def filters(self) -> Filters:
+        return Filters(self.reading, len(self.cases))
 
     @cached_property
     def describer(self) -> Describer:

@@ -8,6 +8,7 @@ import numpy as np
 
 from cbirdb.arrays import Array, Ids
 from cbirdb.distances import Distance, distance_for
+from cbirdb.index.bitmaps import bitmap_of
 from cbirdb.index.layout import Layout, PivotedTerm, build_layout
 from cbirdb.index.nearest import TERM
 from cbirdb.metric import Term
@@ -54,14 +55,13 @@ class Space:
 
         self._described = np.logical_and.reduce([column.stamps != 0 for column in self.columns])
         self.ids: Ids = np.flatnonzero(self._described)
-        whole_words = np.pad(self._described, (0, -len(self._described) % 64))
-        self.everything = np.packbits(whole_words, bitorder="little")
+        self.everything = bitmap_of(self.ids, len(self._described))
         self.index: Index | None = None
 
     @cached_property
     def places(self) -> Ids:
-        """For each cbir_id, its row in the layout. Images in nearby rows are alike."""
-        places = np.zeros(len(self._described), np.int64)
+        """For each cbir_id, its row in the layout, or -1. Images in nearby rows are alike."""
+        places = np.full(len(self._described), -1)
         if self.index:
             places[self.index.layout.ids] = np.arange(len(self.index.layout.ids))
         return places

@@ -8,8 +8,9 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from cbirdb.arrays import Ids
+from cbirdb.arrays import Array, Ids
 from cbirdb.errors import CbirError, explain
+from cbirdb.sqltext import identifier
 from cbirdb.store import terms, vectors
 from cbirdb.store.database import Database
 from cbirdb.store.fileless import FILELESS, placeholder
@@ -17,6 +18,7 @@ from cbirdb.store.matrices import delete_rows, read_ids
 
 _TILE = ("tile_x", "tile_y", "tile_width", "tile_height")
 _ITEM = f"path, content_hash, frame, if(tile_x IS NULL, NULL, row({', '.join(_TILE)}))"
+_DESCRIBED = "FROM cbir_images JOIN cbir_metadata USING (cbir_id)"
 
 
 class Item(NamedTuple):
@@ -86,9 +88,21 @@ def matching_ids(db: Database, where: str, ordered: bool = True) -> Ids:
     try:
         with suppress(duckdb.BinderException):  # most conditions need no join, which would cost the most
             return meeting("FROM cbir_metadata")
-        return meeting("FROM cbir_images JOIN cbir_metadata USING (cbir_id)")
+        return meeting(_DESCRIBED)
     except (duckdb.ParserException, duckdb.BinderException, duckdb.ConversionException) as error:
         raise CbirError(f"the condition {where!r} does not work: {explain(error)}") from error
+
+
+def condition_columns(db: Database) -> dict[str, str]:
+    """The type of each column that a condition may name."""
+    return {name: kind for name, kind, *_ in db.rows(f"DESCRIBE {_DESCRIBED}")}
+
+
+def read_numbers(db: Database, column: str) -> tuple[Ids, Array]:
+    """The images that have a value in a numeric column of the metadata, and those values."""
+    name = identifier(column)
+    rows = db.arrow(f"SELECT cbir_id, {name}::DOUBLE AS value FROM cbir_metadata WHERE {name} IS NOT NULL")
+    return rows.column(0).to_numpy(), rows.column(1).to_numpy()
 
 
 def replaced_ids(db: Database) -> Ids:
