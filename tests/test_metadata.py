@@ -191,18 +191,22 @@ def test_a_data_frame_with_gaps_keeps_whole_numbers_as_cases(db):
     assert db.rows("FROM cbir_cases") == [(1, "7")]
 
 
-def test_numbers_and_dates_that_stay_text_are_named(db):
+@pytest.mark.parametrize("odd", [">89", "01/02/2024", "1.2.2024 9:30", "1\xa0200", "5 mm", "$12", "inf"])
+def test_numbers_and_dates_that_stay_text_are_named(db, odd):
+    usual = "9" if odd in (">89", "inf") else odd
+    cases = table(file=["a", "b", "c"], value=[usual, usual, odd], id=["01", "02", "03"], stage=["3a"] * 3)
+    (note,) = attach(db, cases).problems
+    assert f"value is kept as text, because of values such as {odd!r}" in note
+
+
+def test_a_spreadsheet_s_day_numbers_stay_numbers_and_are_named_under_a_date_s_heading(db):
+    add(db, "/a.jpg")
     cases = table(
-        file=["a", "b", "c"],
-        age=["9", "10", ">89"],
-        seen=["01/02/2024"] * 3,
-        id=["01", "02", "03"],
-        n=["1\xa0200"] * 3,
+        file=["a"], biopsy_date=[45328], candidate=[45328], StudyDate=[20240206], birthweight=[3400]
     )
-    age, seen, grouped = attach(db, cases).problems
-    assert "n is kept as text" in grouped
-    assert "age is kept as text, because of values such as '>89'" in age
-    assert "seen is kept as text" in seen
+    (note,) = attach(db, cases).problems
+    assert "biopsy_date is kept as numbers, such as 45328" in note and "2024-02-06" in note
+    assert column(db, "biopsy_date") == [45328]
 
 
 def test_reserved_names_are_renamed_and_quotes_stay_text(db):

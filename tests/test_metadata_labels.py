@@ -6,7 +6,7 @@ from metadata_rows import add, column, new_database, table
 from cbirdb.errors import CbirError
 from cbirdb.learning.groups import check_groups
 from cbirdb.metadata.attach import attach, relink
-from cbirdb.store.examples import read_label_table
+from cbirdb.metadata.examples import read_label_table
 
 
 @pytest.fixture
@@ -43,6 +43,28 @@ def test_a_comma_inside_a_diagnosis_does_not_split_it(db):
     report = labelled(db, "Nevus", "Nevus, dysplastic", "Nevus, dysplastic; scar")
     assert labels(db) == [["Nevus"], ["Nevus, dysplastic"], ["Nevus, dysplastic", "scar"]]
     assert "'Nevus, dysplastic' is taken as one" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", 'file,dx,size\na,1,"1,5"\nb,10,2\nc,"1,10",2\nd,"3,4",2\n'),
+        ("a.csv", "file;dx;size\na;1;1,5\nb;10;2\nc;1,10;2\nd;3,4;2\n"),
+        ("a.jsonl", '{"file": "a", "dx": 1, "size": 1.5} {"file": "b", "dx": 10} '
+                    '{"file": "c", "dx": "1,10"} {"file": "d", "dx": "3,4"}'),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("chosen_later", [False, True])
+def test_numbered_labels_with_commas_are_not_decimals(db, tmp_path, name, text, chosen_later):
+    add(db, "/a.jpg", "/b.jpg", "/c.jpg", "/d.jpg")
+    (tmp_path / name).write_text(text)
+    if chosen_later:
+        attach(db, tmp_path / name)
+        assert "attach their file again" in str(attach(db, label="dx"))
+    (note,) = attach(db, tmp_path / name, label=None if chosen_later else "DX").problems
+    assert labels(db) == [["1"], ["10"], ["1", "10"], ["3,4"]]
+    assert "'3,4' is taken as one" in note
+    assert column(db, "size")[0] == 1.5
 
 
 def test_spellings_of_a_label_are_one_class_whose_name_stays(db):

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from cbirdb.errors import CbirError
-from cbirdb.metadata.attach import read_table
+from cbirdb.metadata.table import read_table, with_types
 
 CLEAN = "id,sex,size,seen\n007,F,1.5,2024-02-01\n010,F,12.25,\n"
 ROWS = [
@@ -20,7 +20,7 @@ ROWS = [
 def read(tmp_path):
     def read(content, name="cases [1].csv"):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(tmp_path / name).to_pylist()
+        return with_types(read_table(tmp_path / name)).to_pylist()
 
     return read
 
@@ -42,6 +42,11 @@ def read(tmp_path):
         ("\n\nCases\n\n\n" + CLEAN).replace("\n", "\r\n"),
         "\ufeff\n" + CLEAN,
         '\ufeff"id"' + CLEAN[2:],
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\r\n", 2),
+        CLEAN.replace("\n", "\n  \n"),
+        CLEAN.replace("01\n", "01,\n"),
+        CLEAN.replace(",F,", ', "F" ,'),
     ],
 )
 def test_a_csv_reads_the_same_however_it_was_saved(read, text):
@@ -97,7 +102,10 @@ def test_a_column_is_converted_only_when_every_value_is_plain(read, cells, value
         ("", "a.csv", "is empty"),
         ("id,dx\n", "a.csv", "has no rows"),
         ("id,dx,DX\na,b,c\n", "a.csv", "two columns named 'DX'"),
-        ("id,dx\na,b\nc,d,e\nf,g\n", "a.csv", "Line: 3"),
+        ("id,dx\na,b\nc,d,e\nf,g\n", "a.csv", "2 columns, but 3 in line 3"),
+        ('Cases\nid,dx\na,"b\nc"\nd\nf,g\n', "a.csv", "2 columns, but 1 in line 5"),
+        ('id,dx\na,b\nc,"d\ne,f\n', "a.csv", "stray quote in line 3"),
+        ('id,dx\na,"b\nc,"d"\n', "a.csv", "stray quote in line 2"),
         ("id,dx\na,nævus\n".encode("latin-1"), "a.csv", "not UTF-8"),
         (b"PK", "a.xlsx", "cannot be read as a workbook"),
         (b"PK", "a.ods", "save it as .xlsx"),
@@ -125,5 +133,5 @@ def test_the_row_numbers_of_a_filtered_data_frame_are_not_a_column():
 
 def test_ids_that_are_equal_only_as_numbers_stay_apart(tmp_path):
     (tmp_path / "t.csv").write_text("lesion,size\n1.1,2.0\n1.10,2\n2.1,2.50\n")
-    table = read_table(tmp_path / "t.csv")
+    table = with_types(read_table(tmp_path / "t.csv"))
     assert table.to_pydict() == {"lesion": ["1.1", "1.10", "2.1"], "size": [2, 2, 2.5]}

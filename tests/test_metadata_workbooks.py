@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from cbirdb.errors import CbirError
-from cbirdb.metadata.attach import read_table
+from cbirdb.metadata.table import read_table, with_types
 
 DAY = datetime.date(2024, 2, 1)
 
@@ -24,7 +24,7 @@ def read(book, tmp_path):
         for cells in merged:
             book.active.merge_cells(cells)
         book.save(tmp_path / "cases.xlsx")
-        return read_table(tmp_path / "cases.xlsx", worksheet).to_pydict()
+        return with_types(read_table(tmp_path / "cases.xlsx", worksheet)).to_pydict()
 
     return read
 
@@ -80,7 +80,7 @@ def test_a_formula_gives_its_stored_result_and_is_refused_without_one(read, tmp_
     ):
         for name in old.namelist():
             new.writestr(name, re.sub(rb"<v ?/>|<v></v>", b"<v>61</v>", old.read(name)))
-    assert read_table(tmp_path / "saved.xlsx").to_pydict() == {"image": ["a"], "age": [61]}
+    assert with_types(read_table(tmp_path / "saved.xlsx")).to_pydict() == {"image": ["a"], "age": [61]}
 
 
 def test_one_of_several_worksheets_must_be_chosen(book, read):

@@ -8,7 +8,13 @@ from cbirdb.metadata import sources as stored
 from cbirdb.metadata.keys import decide_key
 from cbirdb.metadata.links import link, reachable
 from cbirdb.metadata.merge import CASE_SETTING, LABEL_SETTING, all_columns, rebuild
-from cbirdb.metadata.notes import label_notes, text_notes, withheld_notes
+from cbirdb.metadata.notes import (
+    decimal_label_notes,
+    label_notes,
+    serial_date_notes,
+    text_notes,
+    withheld_notes,
+)
 from cbirdb.metadata.own import FOLDER_COLUMN, FOLDERS_SETTING, USUAL_TAGS
 from cbirdb.metadata.report import (
     SEVERAL_IMAGES,
@@ -19,7 +25,7 @@ from cbirdb.metadata.report import (
     without_table,
 )
 from cbirdb.metadata.sources import Source
-from cbirdb.metadata.table import TableSource, copy_table, find_column, read_table, title
+from cbirdb.metadata.table import TableSource, copy_table, find_column, read_table, title, with_types
 from cbirdb.metadata.withdrawn import admitted, erase
 from cbirdb.sqltext import script
 from cbirdb.store.database import Database
@@ -98,8 +104,10 @@ def attach(
             if value:
                 db.remember(setting, value)
         if rows is not None:
-            return _attach_table(db, rows, key)
-        return without_table(db, _match(db, stored.load(db)) + label_notes(db))
+            return _attach_table(db, with_types(rows, db.setting(LABEL_SETTING, "")), key)
+        return without_table(
+            db, _match(db, stored.load(db)) + label_notes(db) + decimal_label_notes(db, label)
+        )
 
 
 def relink(db: Database, force: bool = False) -> MetadataReport | None:
@@ -137,8 +145,8 @@ def _attach_table(db: Database, table: pa.Table, key: str | None) -> MetadataRep
     rows = admitted(db, source, stored.numbered(table), sources)
     stored.store(db, source, rows)
     problems = _attach_new(db, new, sources) if source is new else _match(db, sources)
-    notes = text_notes(db, source) + label_notes(db) + withheld_notes(len(table) - len(rows))
-    return summarise(db, [source], problems + notes)
+    problems += text_notes(db, source) + serial_date_notes(rows) + label_notes(db)
+    return summarise(db, [source], problems + withheld_notes(len(table) - len(rows)))
 
 
 def _attach_new(db: Database, new: Source, sources: list[Source]) -> list[str]:

@@ -1,45 +1,67 @@
-"""A CSV file as a typed table."""
+"""A CSV file as a table of text."""
 
 import csv
-import glob
+import re
 from collections import Counter
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
-import duckdb
 import pyarrow as pa
 
-from cbirdb.metadata.cells import HEAD_LINES, filled, header_place, typed
+from cbirdb.errors import CbirError
+from cbirdb.metadata.cells import HEAD_LINES, filled, header_place, text_table
+from cbirdb.threads import batched
 
 DELIMITERS = ",;\t|"
+BATCH = 4096  # rows
 
 
 def read_csv(path: Path) -> pa.Table:
     with path.open(encoding="utf-8-sig", newline="") as file:
         head = list(islice(file, HEAD_LINES))
-    delimiter = max(DELIMITERS, key=lambda candidate: _regularity(head, candidate))
-    rows = list(csv.reader(head, delimiter=delimiter))
-    rows_read = header_place(rows, path.name, width=_regularity(head, delimiter)[1]) + 1
-    header = rows[rows_read - 1]
-    with duckdb.connect() as con:
-        # Nothing is left to the sniffer: it drops rows that it takes for comments or for a preamble.
-        cells = con.sql(
-            "FROM read_csv(?, auto_detect = false, header = false, hive_partitioning = false, "
-            "delim = ?, quote = '\"', escape = '\"', skip = ?, columns = ?)",
-            params=[
-                glob.escape(str(path)),
-                delimiter,
-                rows_read,
-                {str(i): "VARCHAR" for i in range(len(header))},
-            ],
-        ).to_arrow_table()
+        delimiter = max(DELIMITERS, key=lambda candidate: _regularity(head, candidate))
+        reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
+        rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True) if head else ((), ())
+        place = header_place(rows, path.name, width=_regularity(head, delimiter)[1])
+        header, above = rows[place], ends[place]
+        chunks: list[list[pa.Array]] = [[] for _ in header]
+        body = _rows(chain(head[above:], file), delimiter, len(header), path.name, above)
+        for batch in batched(body, BATCH):
+            for column, cells in zip(chunks, zip(*batch, strict=False), strict=False):
+                column.append(pa.array(cells, pa.string()))
     # Files with semicolons come from where the comma is the decimal mark, and the point groups thousands.
-    columns = [typed(column, grouping="." if delimiter == ";" else ",") for column in cells.columns]
-    return pa.table(columns, names=header)
+    grouping = "." if delimiter == ";" else ","
+    return text_table(header, [pa.chunked_array(column, pa.string()) for column in chunks], grouping)
+
+
+def _rows(lines: Iterable[str], delimiter: str, width: int, name: str, above: int) -> Iterator[list[str]]:
+    """Each has at least `width` cells, and any beyond them are empty."""
+    # A strict reader does not let a stray quote swallow the next rows, but it refuses spaces after a quote.
+    padded = re.compile(rf'" +(?=[\r\n{delimiter}]|$)')
+    lines = (padded.sub('"', line) if '" ' in line else line for line in lines)
+    reader, done = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), 0
+    try:
+        for row in reader:
+            if len(row) == width or (len(row) > width and not filled(row[width:])):
+                yield row
+            elif filled(row):
+                raise CbirError(
+                    f"{name} has {width} columns, but {len(row)} in line {above + done + 1:,}: "
+                    f"add the missing cells, or put quotes round a value that holds {delimiter!r}."
+                )
+            done = reader.line_num
+    except csv.Error as error:
+        raise CbirError(
+            f"{name} has a stray quote in line {above + done + 1:,} ({error}): "
+            'close it, and inside a quoted value write a quote as "".'
+        ) from error
 
 
 def _widths(head: list[str], delimiter: str) -> Counter[int]:
-    return Counter(len(row) for row in csv.reader(head, delimiter=delimiter) if filled(row))
+    return Counter(
+        len(row) for row in csv.reader(head, delimiter=delimiter, skipinitialspace=True) if filled(row)
+    )
 
 
 def _regularity(head: list[str], delimiter: str) -> tuple[int, int]:

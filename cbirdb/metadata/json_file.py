@@ -1,4 +1,4 @@
-"""JSON and JSON Lines as a typed table."""
+"""JSON and JSON Lines as a table of text."""
 
 import json
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from cbirdb.errors import CbirError
-from cbirdb.metadata.cells import typed
+from cbirdb.metadata.cells import text_table
 
 
 def read_json(path: Path) -> pa.Table:
@@ -19,8 +19,8 @@ def read_json(path: Path) -> pa.Table:
             "or in pandas use to_json(orient='records')."
         )
     rows = [dict(_flattened(record)) for record in records]
-    names = dict.fromkeys(name for row in rows for name in row)
-    return pa.table({name: _column([row.get(name) for row in rows]) for name in names})
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    return text_table(names, [_column([row.get(name) for row in rows]) for name in names])
 
 
 def _documents(text: str) -> Iterator[Any]:
@@ -61,7 +61,7 @@ def _flattened(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 def _column(values: list[Any]) -> pa.Array:
     if not any(isinstance(value, list) for value in values):
-        return typed(pa.array(map(_text, values), pa.string()))
+        return pa.array(map(_text, values), pa.string())
     lists = (value if isinstance(value, list | None) else [value] for value in values)
     return pa.array((value and list(map(_text, value)) for value in lists), pa.list_(pa.string()))
 

@@ -1,6 +1,11 @@
 """Sentences about values that were not taken as their writer may expect."""
 
+import re
+from datetime import date, timedelta
 from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from cbirdb.metadata.merge import CASE_SETTING, LABEL_SETTING, column_type
 from cbirdb.metadata.own import FOLDER, FOLDER_COLUMN
@@ -10,19 +15,24 @@ from cbirdb.metadata.table import find_column
 from cbirdb.sqltext import identifier
 from cbirdb.store.database import Database
 
-NUMBER_OR_DATE = r"-?\pN[\pN\pZ.,'\x{ff0e}]*%?|\d{1,4}[-/ ](\d\d?|[A-Za-z]{3})[-/ ]\d{1,4}"
+UNIT = r"(?i:%|[$€£]|[mcµμu]m|k?g|y|yrs?|years?|months?|weeks?|days?)"
+NUMBER = rf"[$€£]?-?\pN[\pN\pZ.,'\x{{ff0e}}]*{UNIT}?"
+DATE = r"\d{1,4}[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{1,4}([ T]\d\d?:\d\d.*)?"
+DATE_NAME = re.compile(r"(?i:(?<![a-z])(dates?|datum|fecha|dob|born)(?![a-z])|(birth|visit)da(te|y))|Date")
+# Spreadsheets count days from this one. The range runs from 1908 to 2064.
+DAY_ZERO, FIRST_SERIAL, LAST_SERIAL = date(1899, 12, 30), 3_000, 60_000
 
 
 def text_notes(db: Database, source: Source) -> list[str]:
     """Name the columns that look like numbers or dates, but will compare as text."""
-    notes = []
+    notes, names = [], (source.key, db.setting(LABEL_SETTING))
     for column in source.columns:
-        if column != source.key and column_type(db, source.table, column) == "VARCHAR":
-            name = identifier(column)
+        if column not in names and column_type(db, source.table, column) == "VARCHAR":
             odd = db.value(
-                f"SELECT min({name}) FILTER (try_cast({name} AS DOUBLE) IS NULL) FROM {source.table} "
-                f"HAVING avg(regexp_full_match({name}, ?)::INTEGER) > 0.5",
-                [NUMBER_OR_DATE],
+                "SELECT min(cell) FILTER (isfinite(try_cast(cell AS DOUBLE)) IS NOT true) "
+                f"FROM (SELECT {identifier(column)}, count(*) FROM {source.table} GROUP BY 1) cells(cell, n) "
+                "WHERE cell NOTNULL HAVING 2 * sum(n) FILTER (regexp_full_match(cell, ?)) > sum(n)",
+                [f"{NUMBER}|{DATE}"],
             )
             if odd:
                 notes.append(
@@ -30,6 +40,33 @@ def text_notes(db: Database, source: Source) -> list[str]:
                     "to compare by size, write numbers as 1234.5 and dates as 2024-12-31."
                 )
     return notes
+
+
+def serial_date_notes(rows: pa.Table) -> list[str]:
+    """A date that lost its format is a count of days. Only the column's name tells it from another number."""
+    notes = []
+    for column, values in zip(rows.column_names, rows.columns, strict=True):
+        if DATE_NAME.search(column) and values.type in (pa.int64(), pa.float64()):
+            least, most = pc.min_max(values).as_py().values()
+            if least and FIRST_SERIAL <= least <= most <= LAST_SERIAL:
+                notes.append(
+                    f"The column {column} is kept as numbers, such as {most:g}: if that is a spreadsheet's "
+                    f"{DAY_ZERO + timedelta(most)}, format the column as dates and save it again."
+                )
+    return notes
+
+
+def decimal_label_notes(db: Database, label: str | None) -> list[str]:
+    """A table that was attached before its label column was chosen has read 1,2 there as a decimal."""
+    column = find_column(label or "", db.columns("cbir_metadata"))
+    if not column or column_type(db, "cbir_metadata", column) != "DOUBLE":
+        return []
+    decimal = db.value("SELECT min(label) FROM cbir_labels WHERE contains(label, '.')")
+    note = (
+        f"The labels are decimal numbers, such as {decimal}: "
+        f"if the cells of {column} list several labels, as in 1,2, attach their file again."
+    )
+    return [note] if decimal else []
 
 
 def label_notes(db: Database) -> list[str]:

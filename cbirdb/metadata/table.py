@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cbirdb.errors import CbirError
+from cbirdb.metadata.cells import GROUPING
+from cbirdb.metadata.column_types import typed
 from cbirdb.metadata.csv_file import read_csv
 from cbirdb.metadata.json_file import read_json
 from cbirdb.store.database import Database
@@ -27,7 +29,7 @@ TITLE, UNTITLED = b"cbirdb.title", "The metadata"
 
 
 def read_table(source: TableSource, worksheet: str | None = None) -> pa.Table:
-    """The rows of a file, a DataFrame or an Arrow table. It accepts its own result."""
+    """The rows of a file, a DataFrame or an Arrow table, before `with_types`. It accepts its own result."""
     is_file = isinstance(source, str | os.PathLike)
     if worksheet is not None and not (is_file and Path(source).suffix.lower() in WORKBOOKS):
         raise CbirError("--worksheet chooses a sheet of an .xlsx file: give such a file, or leave it out.")
@@ -36,12 +38,29 @@ def read_table(source: TableSource, worksheet: str | None = None) -> pa.Table:
     else:
         table = _from_memory(source)
         name = title(table)
-    table = _named(table, name)
+    about = {**(table.schema.metadata or {}), TITLE: name.encode(errors="replace")}
+    kept = {key: about[key] for key in (TITLE, GROUPING) if key in about}
+    return _filled_rows(_named(table, name).replace_schema_metadata(kept))
+
+
+def with_types(table: pa.Table, label: str = "") -> pa.Table:
+    """A file's text as numbers, dates and booleans. What a comma means depends on which column is `label`."""
+    if not (grouping := table.schema.metadata.get(GROUPING)):
+        return table
+    labels = find_column(label, table.column_names)
+    columns = {
+        name: typed(cells, grouping.decode(), name == labels) if cells.type == pa.string() else cells
+        for name, cells in zip(table.column_names, table.columns, strict=True)
+    }
+    return _filled_rows(pa.table(columns, metadata={TITLE: title(table)}))
+
+
+def _filled_rows(table: pa.Table) -> pa.Table:
     if table.num_columns:
         table = table.filter(reduce(pc.or_, map(pc.is_valid, table.columns)))
     if not table.num_rows:
-        raise CbirError(f"{name} has no rows: it needs column names, then a row for each image.")
-    return table.replace_schema_metadata({TITLE: name.encode(errors="replace")})
+        raise CbirError(f"{title(table)} has no rows: it needs column names, then a row for each image.")
+    return table
 
 
 def copy_table(db: Database, name: str) -> pa.Table:
@@ -89,18 +108,14 @@ def _read_file(path: Path, worksheet: str | None) -> pa.Table:
 
             return pyarrow.parquet.ParquetFile(path).read()
         return read_csv(path)
-    except (OSError, UnicodeError, json.JSONDecodeError, csv.Error, duckdb.Error, pa.ArrowException) as error:
+    except (OSError, UnicodeError, json.JSONDecodeError, csv.Error, pa.ArrowException) as error:
         raise CbirError(f"{path.name} cannot be read: {_cause(error)}") from error
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, UnicodeDecodeError) or "Invalid unicode" in str(error):
+    if isinstance(error, UnicodeDecodeError):
         return "it is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, 'CSV UTF-8' or .xlsx)."
-    if "invalid state" in str(error):
-        return "it has mixed line endings or a stray quote. Open it in a spreadsheet and save it again."
-    # DuckDB goes on to suggest options that a user of cbirdb cannot set.
-    cause = str(error).removeprefix("Invalid Input Error: ").split("Possible ")[0]
-    return "; ".join(filter(None, cause.splitlines())).rstrip(".") + ". Correct the file and try again."
+    return f"{' '.join(str(error).split()).rstrip('.')}. Correct the file and try again."
 
 
 def _from_memory(source: TableSource) -> pa.Table:

@@ -1,4 +1,4 @@
-"""A worksheet as a typed table: the same one that its CSV export would give."""
+"""A worksheet as a table of text: the same one that its CSV export would give."""
 
 import re
 import warnings
@@ -10,7 +10,7 @@ import openpyxl
 import pyarrow as pa
 
 from cbirdb.errors import CbirError
-from cbirdb.metadata.cells import HEAD_LINES, filled, header_place, typed
+from cbirdb.metadata.cells import HEAD_LINES, filled, header_place, text_table
 
 # A number format that pads an id with zeros, such as 00000, "P"000 or 000\-00.
 FORMAT_PART = r'"[^"]*"|\\.|[-0]'
@@ -30,8 +30,8 @@ def read_xlsx(path: Path, worksheet: str | None) -> pa.Table:
     while place + 1 < len(rows) and _groups_columns(rows[place], place + 1, merges):
         place += 1
     body = rows[place + 1 :]
-    columns = [typed(pa.array([row[i] for row in body], pa.string())) for i in range(len(rows[place]))]
-    return pa.table(columns, names=rows[place])
+    columns = [pa.array([row[i] for row in body], pa.string()) for i in range(len(rows[place]))]
+    return text_table(rows[place], columns)
 
 
 def _open(path: Path, **options: bool) -> Any:
