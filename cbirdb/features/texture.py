@@ -3,11 +3,10 @@
 import numpy as np
 
 from cbirdb.arrays import Array, Mask, Pixels, Vector
-from cbirdb.errors import ImageError
 from cbirdb.features.color_spaces import to_hsv, to_precise_lab
 from cbirdb.features.cooccurrence import cooccurrence_values
 from cbirdb.features.planes import kernel_input
-from cbirdb.features.regions import counted
+from cbirdb.features.regions import skin_or, subject
 from cbirdb.jit import kernel
 from cbirdb.picture import Picture
 
@@ -20,16 +19,9 @@ _LAB_SCALES, _LAB_SHIFTS = (255.0, 100.0, 100.0), (0.5, 128.5, 128.5)
 
 def texture(picture: Picture) -> Vector:
     """The lesion's values, or else the visible pixels'. Then the skin's, or else the same again."""
-    lesion = counted(picture, picture.lesion)
-    if lesion is None:
-        lesion = np.ones(picture.pixels.shape[:2], bool)
-    if not lesion.any():
-        raise ImageError("the lesion mask covers no visible pixel")
-    values = _region_values(picture.pixels, lesion)
-    skin = None if picture.skin is None else counted(picture, picture.skin)
-    return np.concatenate(
-        [values, _region_values(picture.pixels, skin) if skin is not None and skin.any() else values]
-    )
+    lesion = subject(picture, picture.lesion)
+    skin, values = skin_or(picture, lesion), _region_values(picture.pixels, lesion)
+    return np.concatenate([values, values if skin is lesion else _region_values(picture.pixels, skin)])
 
 
 def _region_values(pixels: Pixels, region: Mask) -> Vector:

@@ -30,7 +30,6 @@ STATISTICS = (
 
 REGION_SIZE = len(SPACES) * len(CHANNELS) * len(DISTANCES) * len(LEVELS) * len(STATISTICS)
 TEXTURE_SIZE = 2 * REGION_SIZE
-CANDIDATE_COUNT = len(REGIONS) * REGION_SIZE
 SMALLEST_DIVISOR = 2.0**-20  # a skin value nearer to zero counts as zero, and the ratio is then 1
 
 

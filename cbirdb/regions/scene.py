@@ -19,7 +19,6 @@ _TO_LAB = np.array([[0, 116, 0], [500, -500, 0], [0, 200, -200]], np.float32)
 @dataclass(frozen=True)
 class Scene:
     lab: Array  # 3 x height x width
-    hair: Array  # how much lighter each cell is for the removal of thin dark lines
     field: Mask  # not vignette, nor transparent; never empty
     radius: Array  # from the centre: 1 at the middle of each edge
 
@@ -27,14 +26,13 @@ class Scene:
 def scene_of(pixels: Pixels, visible: Mask | None = None) -> Scene:
     height, width = pixels.shape[:2]
     rows, columns = (max(round(n * GRID_SIDE / max(height, width)), _SHORTEST_SIDE) for n in (height, width))
-    fine = np.asarray(resized(pixels, (2 * rows, 2 * columns))).transpose(2, 0, 1).copy()
+    fine = resized(pixels, (2 * rows, 2 * columns)).transpose(2, 0, 1).copy()
     shaved = np.stack([closed(plane, 1) for plane in fine])
     lab, radius = _lab(_halved(shaved)), _radius(rows, columns)
     field = ~_vignette(lab[0], radius)
     if visible is not None:
         field &= resized(visible.astype(np.float32), field.shape) > 0.99
-    hair = _halved(shaved[1] - fine[1]).astype(np.float32)
-    return Scene(lab, hair, field if field.any() else ~field, radius)
+    return Scene(lab, field if field.any() else ~field, radius)
 
 
 def resized(plane: Array, shape: tuple[int, ...]) -> Array:
