@@ -10,6 +10,7 @@ import typer
 from .messages import progress_bars, say
 from .options import RowFormat
 from .rows import Format
+from .startup import load_library
 
 
 def demo(
@@ -17,6 +18,7 @@ def demo(
     form: RowFormat = Format.table,
 ) -> None:
     """Build a small collection from real images and search it."""
+    load_library()
     from cbirdb.demo import Demo
 
     from .shell import Shell

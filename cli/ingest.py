@@ -11,7 +11,6 @@ from .messages import progress_bars, say
 from .metadata import Case, Key, Label, LabelFolders, Worksheet
 from .opening import created_for
 from .options import Database
-from .startup import load_library
 
 
 def ingest(
@@ -66,7 +65,6 @@ def ingest(
     ] = None,
 ) -> None:
     """Add images, creating the database if need be, or add features to the stored ones."""
-    load_library()
     paths = paths or []
     inputs = [*paths, *filter(None, [masks, metadata, annotations])]
     with created_for(database, inputs) as images, progress_bars() as show:

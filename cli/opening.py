@@ -9,9 +9,11 @@ import cbirdb
 from cbirdb.errors import CbirError, folder_is_read_only
 
 from .messages import say
+from .startup import load_library
 
 if TYPE_CHECKING:
     from cbirdb.collection import Collection
+    from cbirdb.store.database import Connection
 
 
 def advise(images: "Collection") -> None:
@@ -24,6 +26,14 @@ def check_writable(database: Path) -> None:
         raise folder_is_read_only(database)
 
 
+def connect(database: Path, *, write: bool, create: bool = False) -> "Connection":
+    """Without `write`, other readers can open it meanwhile."""
+    if write:
+        check_writable(database)
+    load_library()
+    return cbirdb.connect(database, read_only=not write, create=create)
+
+
 def _checkpoint(images: "Collection") -> None:
     """Closing does this too, but on a full disk it would leave the changes in the WAL without a word."""
     images.con.execute("CHECKPOINT")
@@ -31,10 +41,8 @@ def _checkpoint(images: "Collection") -> None:
 
 @contextmanager
 def opened(database: Path, *, write: bool) -> Iterator["Collection"]:
-    """A database that must be there. Without `write`, other readers can open it meanwhile."""
-    if write:
-        check_writable(database)
-    with cbirdb.connect(database, read_only=not write, create=False) as con:
+    """A database that must be there."""
+    with connect(database, write=write) as con:
         yield (images := cbirdb.Collection(con))
         if write:
             _checkpoint(images)
@@ -55,6 +63,7 @@ def searched(database: Path, scheduler: str | None) -> Iterator["Collection"]:
     if scheduler is None:
         reading = existing(database)
     else:
+        load_library()
         from cbirdb.cluster.search import on_cluster
 
         reading = on_cluster(database, scheduler)
@@ -68,9 +77,8 @@ def created_for(database: Path, inputs: Iterable[Path]) -> Iterator["Collection"
     for path in inputs:
         if not path.exists():
             raise CbirError(f"{path} does not exist: check the path.")
-    check_writable(database)
     is_new = not database.exists()
-    with cbirdb.connect(database) as con:
+    with connect(database, write=True, create=True) as con:
         try:
             yield (images := cbirdb.Collection(con))
             advise(images)

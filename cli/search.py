@@ -12,7 +12,6 @@ from .opening import searched
 from .options import Database, RowFormat
 from .rows import Format, arrow_rows, print_arrow, print_rows
 from .sheets import check_sheet, write_sheet
-from .startup import load_library
 
 
 def search(
@@ -63,7 +62,6 @@ def search(
         check_sheet(sheet, [database, *map(Path, queries)])
     if geojson and len(queries) > 1:
         raise CbirError("--geojson writes the hits of one query: search by each in turn.")
-    load_library()
     with searched(database, scheduler) as images:
         found = images.search_each(
             list(map(_query, queries)),

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-import cbirdb
 from cbirdb.errors import CbirError
 
 from .messages import progress_bars, say
+from .opening import connect
 from .startup import load_library
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def _learned_segmenter(database: Path) -> dict[str, "Array"]:
     from cbirdb.store.database import Database
     from cbirdb.store.masks import SEGMENTER
 
-    with cbirdb.connect(database, read_only=True, create=False) as con:
+    with connect(database, write=False) as con:
         segmenter = read_arrays(Database(con), SEGMENTER)
     if not segmenter:
         say(f"{database} has too few supplied masks to learn from, so the rules draw these.")

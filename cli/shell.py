@@ -11,7 +11,7 @@ import cbirdb
 from cbirdb.errors import CbirError
 
 from .messages import say, visible_lines
-from .opening import check_writable
+from .opening import check_writable, connect
 from .rows import Format, Row, print_rows
 from .statements import leaves_state, needs_writing
 
@@ -41,9 +41,7 @@ class Shell:
             self._has_state |= leaves_state(statement)
 
     def _open(self, *, write: bool) -> None:
-        if write:
-            check_writable(self._database)
-        self._con = cbirdb.connect(self._database, read_only=not write, create=False)
+        self._con = connect(self._database, write=write)
         self._writable = write
 
     def _reopen_for_writing(self) -> None:

@@ -7,7 +7,7 @@ from importlib.abc import MetaPathFinder
 
 
 def load_library() -> None:
-    """Import what a search needs, without what its libraries import just to see if it is there."""
+    """Import what every command needs, without what its libraries import just to see if it is there."""
     if "numba" in sys.modules:
         return  # inside a larger program, whose imports and garbage are not ours to manage
     # Imports make a great many objects and no garbage. Frozen, they are not walked again, even at exit.

@@ -9,7 +9,6 @@ from .messages import progress_bars, say
 from .metadata import Key
 from .opening import created_for
 from .options import Database
-from .startup import load_library
 
 
 def vectors(
@@ -31,7 +30,6 @@ def vectors(
     ] = None,
 ) -> None:
     """Import your own vectors: for stored images, or for the tiles of slides."""
-    load_library()
     with created_for(database, [*files, *filter(None, [keys])]) as images, progress_bars() as show:
         report = images.add_vectors(
             files, name, key=key, keys=keys, column=column, tile_size=tile_size, progress=show

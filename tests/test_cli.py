@@ -41,10 +41,12 @@ def test_help_imports_no_heavy_library():
     assert not imported_by("--help") & {"numpy", "duckdb", "numba", "pyarrow", "PIL"}
 
 
-@pytest.mark.parametrize("query", ["new.jpg", "1"])
-def test_search_imports_only_what_it_needs(clinic, query):
+@pytest.mark.parametrize(
+    "words", [("search", "new.jpg"), ("search", "1"), ("sql", "FROM cbir_search(1)"), ("export", "out")]
+)
+def test_a_command_imports_only_what_it_needs(clinic, words):
     heavy = {"pandas", "matplotlib", "sklearn", "skimage", "scipy.linalg", "scipy.ndimage", "scipy.spatial"}
-    assert not imported_by("search", clinic, query) & heavy
+    assert not imported_by(words[0], clinic, words[1]) & heavy
 
 
 def test_version_is_the_installed_one():
