@@ -5,7 +5,7 @@ python bench/everything.py [IMAGES...] [no-STEP...]
 The inputs are crops of kather-2016; `no-audit`, say, leaves a slow step out. Figures are milliseconds: a
 median for a search, one run for the rest. The command line's include starting the process. A peer does only
 the core of the work, and is spared the case rule. The ratio sets it against cbirdb's fastest interface, and
-is over 1 where cbirdb wins.
+is over 1 where cbirdb wins. The server gives shares only for `diagnoses`, as the other interfaces do.
 """
 
 import os
@@ -162,7 +162,7 @@ def searches(count, database, port, con, choices):
         if "where" in options:
             named += f", among := (SELECT list(cbir_id) FROM cbir_metadata WHERE {FILTER})"
             plain["filters"] = [{"column": "draw", "max": 0.05}]
-        plain |= {"k": K, "by_diagnosis": function == "cbir_diagnoses"}
+        plain |= {"k": K, "shares": False, "by_diagnosis": function == "cbir_diagnoses"}
         query, client = paths.get if picture else int, Client(port)  # an idle connection is closed
 
         def served(image):

@@ -4,6 +4,7 @@ import base64
 import csv
 import gc
 import io
+import os
 import subprocess
 import sys
 import time
@@ -15,12 +16,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from drawn_lesions import SIDE, draw_lesions, ingest_lesions
-from drawn_slides import drawn_slide
+from drawn_slides import drawn_pixels, drawn_slide, write_slide
 from PIL import ExifTags, Image
 from test_cli_support import build_clinic, rows
 from web_support import client_of, ids_of, search
 
 import cbirdb
+from cbirdb.read import contents
 from cbirdb.search.snapshot import Snapshot
 
 COUNT, SITES, FIRST_DAY = 64, ["ear", "o'neil's arm", None], date(2020, 1, 1)
@@ -113,6 +115,8 @@ def test_a_search_gives_the_library_s_rows_reasons_and_shares(client, images):
     assert [row["metadata"]["age"] + 1 for row in found["results"]] == expected.ids
     shares = [(each.label, each.share) for each in expected.by_diagnosis()]
     assert [(each["label"], each["share"]) for each in found["shares"]] == shares
+    without = search(client, cbir_id=3, k=7, shares=False).json()
+    assert (without["results"], without["shares"]) == (found["results"], None)
     assert found["seen_in_training"] and not search(client, cbir_id=11).json()["seen_in_training"]
 
 
@@ -197,6 +201,39 @@ def test_a_tile_is_placed_on_its_slide_and_names_no_folder(tmp_path):
         assert pixels_of(client.get("/api/images/1/slide").content).shape == (128, 256, 3)
         found = search(client, cbir_id=1, slides=True).json()
         assert [(row["name"], row["case"]) for row in found["results"]] == [("b.tif", "b.tif")]
+
+
+@pytest.mark.parametrize(
+    ("now", "same_time", "shown", "hashed"),
+    [
+        ("pb", True, True, False),
+        ("pb", False, True, True),
+        ("pr", False, False, True),  # another tile has changed
+        ("rb", True, False, True),  # this one has, and the file's size and time hide it
+    ],
+)
+def test_a_tile_is_shown_without_hashing_its_slide_but_never_from_a_changed_one(
+    tmp_path, monkeypatch, now, same_time, shown, hashed
+):
+    pytest.importorskip("openslide", reason="needs the extra `slides`")
+    slide = write_slide(tmp_path / "a.tif", pixels := drawn_pixels(["pb"], 320))
+    with cbirdb.connect(tmp_path / "slides.duckdb") as con:
+        cbirdb.Collection(con).ingest(slide, tile_size=320, mpp=0.5)
+    before = slide.stat()
+    write_slide(slide, drawn_pixels([now], 320))
+    os.utime(slide, ns=(0, before.st_mtime_ns + (0 if same_time else 10**10)))
+    assert slide.stat().st_size == before.st_size
+    contents.forget_files()
+    hashes, hash_file = [], contents.hash_file
+    monkeypatch.setattr(contents, "hash_file", lambda path: hashes.append(path) or hash_file(path))
+    with client_of(tmp_path / "slides.duckdb") as client:
+        assert client.get("/api/images/1").json()["width"] == (320 if shown else None)
+        picture = client.get("/api/images/1/picture").content
+        if shown:
+            assert np.abs(pixels_of(picture) - pixels[:, :320]).mean() < 4
+        else:
+            assert picture == client.get("/api/images/1/thumbnail").content
+    assert len(hashes) == hashed
 
 
 def test_an_empty_collection_is_served(tmp_path):

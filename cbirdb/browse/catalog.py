@@ -2,9 +2,10 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from cbirdb.browse.cards import Card, Cards
@@ -17,7 +18,8 @@ from cbirdb.metadata.table import find_column
 from cbirdb.picture import Picture
 from cbirdb.read.masks import encode_mask
 from cbirdb.read.photos import read_picture
-from cbirdb.read.thumbnails import THUMBNAIL_SIDE
+from cbirdb.read.slides import Slide
+from cbirdb.read.thumbnails import THUMBNAIL_SIDE, thumbnail
 from cbirdb.store.database import Connection, Database
 from cbirdb.store.fileless import placeholder
 from cbirdb.store.images import Item, read_items
@@ -83,7 +85,7 @@ class Catalog:
     def record(self, image: int) -> Card:
         """Its card, with its size, its outline's state and its place on a slide."""
         [card], item, mask = self.cards.of([image]), self._item(image), self.mask(image)
-        picture, tile = self._read(item, THUMBNAIL_SIDE), None
+        picture, tile = self._read(image, item, THUMBNAIL_SIDE), None
         width, height = picture.full_size if picture else (None, None)
         if item.tile:
             with self._reading() as db:
@@ -101,7 +103,7 @@ class Catalog:
 
     def picture(self, image: int) -> bytes:
         """A large JPEG from its file or, if that has gone or changed, the thumbnail."""
-        picture = self._read(self._item(image), SHOWN_SIDE)
+        picture = self._read(image, self._item(image), SHOWN_SIDE)
         return as_jpeg(picture) if picture else self.thumbnail(image)
 
     def mask(self, image: int) -> StoredMask | None:
@@ -135,8 +137,21 @@ class Catalog:
         with self._reading() as db:
             return read_items(db, [image])[0]
 
-    def _read(self, item: Item, side: int) -> Picture | None:
-        try:
+    def _read(self, image: int, item: Item, side: int) -> Picture | None:
+        """None if its file has gone or changed."""
+        with suppress(ImageError, OSError):
+            # Hashing a slide takes seconds. It is spared if the file looks untouched, and this very tile
+            # gives the thumbnail that it gave at ingest.
+            if item.tile and self._looks_untouched(item):
+                tiling, working_side = self._describer.tiling, self._describer.side
+                with Slide(Path(item.path)) as slide:
+                    if thumbnail(slide.read(item.tile, tiling, working_side)) == self.thumbnail(image):
+                        return slide.read(item.tile, tiling, side)
             return replace(self._describer, side=side).read_item(item)
-        except ImageError:
-            return None
+        return None
+
+    def _looks_untouched(self, item: Item) -> bool:
+        status = Path(item.path).stat()
+        sql = "FROM cbir_paths WHERE path = ? AND content_hash = ? AND size = ? AND modified_ns = ?"
+        with self._reading() as db:
+            return bool(db.rows(sql, [item.path, item.content_hash, status.st_size, status.st_mtime_ns]))

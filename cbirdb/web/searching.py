@@ -37,11 +37,12 @@ class Options(BaseModel):
     less_like: list[Id] = Field(default=[], max_length=MOST_RESULTS)
     slides: bool = False
     by_diagnosis: bool = False
+    shares: bool = True
 
 
 def answer(visit: Visit, options: Options, form: Form) -> dict[str, Any]:
     started = time.perf_counter()
-    asked = options.model_dump(exclude={"cbir_id", "filters", "by_diagnosis"})
+    asked = options.model_dump(exclude={"cbir_id", "filters", "by_diagnosis", "shares"})
     asked = {name: value for name, value in asked.items() if value}
     asked["where"] = condition(options.filters, visit.catalog.kinds)
     query: int | bytes
@@ -55,8 +56,8 @@ def answer(visit: Visit, options: Options, form: Form) -> dict[str, Any]:
         raise CbirError("a search starts from one image: send either a cbir_id or an image file.")
 
     found = visit.images.search(query, mask=upright_mask(form.mask.content) if form.mask else None, **asked)
-    shares = None
-    if options.by_diagnosis or (found.stats.metric in visit.catalog.calibrated and not options.slides):
+    shares, calibrated = None, found.stats.metric in visit.catalog.calibrated and not options.slides
+    if options.by_diagnosis or (options.shares and calibrated):
         shares = _shares(visit, found, options.k if options.by_diagnosis else 0)
     asked |= {"metric": found.stats.metric, "mask": form.mask and MASK_NAME}
     return {
