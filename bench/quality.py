@@ -18,12 +18,12 @@ from cbirdb.distances import crossed, distance_for
 from cbirdb.evaluation.comparison import answer, best_of, follow
 from cbirdb.evaluation.ranking import feature_vectors
 from cbirdb.evaluation.scores import class_mean
-from cbirdb.feedback import feedback_kind, moved
+from cbirdb.feedback import moved
 from cbirdb.learning.calibration import Calibration
 from cbirdb.learning.examples import Trained
-from cbirdb.metric import Metric, Term
+from cbirdb.metadata.examples import load_examples
+from cbirdb.metric import Metric, Term, is_scores
 from cbirdb.store.database import Database
-from cbirdb.store.examples import load_examples
 from cbirdb.training.train import candidates_for
 from cbirdb.training.unmasked import without_masks
 
@@ -54,7 +54,7 @@ def feedback_gain(trained, queries, gallery):
         total = 0
         for term, asking, held in terms:
             kind = kinds[term.feature]
-            point = moved(feedback_kind(term.feature, kind), asking[row], held[more], held[less])
+            point = moved("scores" if is_scores(term.feature) else kind, asking[row], held[more], held[less])
             code = distance_for(term.distance, kind).code
             total += term.weight * crossed(code, point[None].astype(np.float32), held)[0]
         return np.argsort(total, kind="stable")

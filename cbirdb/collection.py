@@ -1,5 +1,6 @@
 """The Python face of a collection. The command line and the page go through it too."""
 
+import operator
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from cbirdb.errors import CbirError, folder_is_read_only, plain_errors
+from cbirdb.errors import CbirError, plain_errors
 from cbirdb.extension import extension_of
 from cbirdb.ingest.annotating import annotate, annotation_files
 from cbirdb.ingest.presets import set_tiling, set_up
@@ -21,7 +22,7 @@ from cbirdb.neighbors import NeighborsReport, store_neighbors
 from cbirdb.progress import Progress, silent
 from cbirdb.read.dicom import check_tags
 from cbirdb.results import Results
-from cbirdb.search.query import Query, Source, narrowed, pack
+from cbirdb.search.query import DEFAULT_K, Query, Source, narrowed, pack
 from cbirdb.store import images
 from cbirdb.store.database import Connection, Database
 from cbirdb.store.metrics import drop_unused, save_metric
@@ -44,6 +45,11 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 
+def _several(given: Any) -> list[Any]:
+    """One name or file may stand for a list of one."""
+    return [given] if isinstance(given, str | bytes | os.PathLike) else list(given)
+
+
 class Collection:
     """The images in a connection's current schema. Any number of threads may search it at once."""
 
@@ -62,8 +68,7 @@ class Collection:
     def _changing(self, progress: Progress = silent) -> Iterator[Database]:
         """A change, and then the upkeep of the index and the cache."""
         with self._using() as db, db.frugal():
-            if db.is_folder:
-                raise folder_is_read_only(db.path)
+            db.refuse_folder()
             yield db
             finish_removal(db, progress)
             update_index(db, progress)
@@ -106,18 +111,16 @@ class Collection:
         With a `scheduler`'s address, its Dask workers describe the images.
         """
         folder = None if masks is None else Path(masks).expanduser().resolve()
-        named = [paths] if isinstance(paths, str | os.PathLike) else paths
-        tags = [dicom_tags] if isinstance(dicom_tags, str) else list(dicom_tags)
+        tags, extra = _several(dicom_tags), _several(features)
         check_tags(tags)
         regions = None if annotations is None else annotation_files(Path(annotations))
-        listed = list_files(list(map(Path, named)), folder)
+        listed = list_files(list(map(Path, _several(paths))), folder)
         table = None if metadata is None else read_table(metadata, worksheet)
         with spreading(scheduler) as spread, self._changing(progress) as db:
             check_columns(db, table, key=key, label=label, case=case, label_folders=label_folders)
             if not listed and (folder or restore or not (regions or db.setting("preset"))):
                 raise CbirError("there are no images to work on: name their files or folders.")
             set_tiling(db, mpp, tile_size, assume_mpp)
-            extra = [features] if isinstance(features, str) else features
             set_up(db, preset or ("skin" if folder else None), extra, os.fspath(encoder) if encoder else None)
             report = ingest_files(db, listed, folder, progress, tags, restore, spread)
             if regions:
@@ -168,10 +171,9 @@ class Collection:
         from cbirdb.imported.formats import Options
         from cbirdb.imported.importing import import_vectors
 
-        named = [files] if isinstance(files, str | os.PathLike) else files
         options = Options(key, None if keys is None else Path(keys), column, tile_size)
         with self._changing(progress) as db:
-            return import_vectors(db, list(map(Path, named)), name, options, progress)
+            return import_vectors(db, list(map(Path, _several(files))), name, options, progress)
 
     def search(
         self,
@@ -198,29 +200,29 @@ class Collection:
 
         k is 10 unless there is a radius; then it is everything within the radius.
         """
-        bitmap = self._filter(where, among)
         asked = Query(
             query,
-            "auto" if k is None else k,
-            radius,
-            metric,
-            weights,
-            same_case,
-            per_case,
-            scan,
-            mask,
-            shortlist,
-            box,
-            more_like,
-            less_like,
-            whole_slide,
-            slides,
-            bitmap,
+            k="auto" if k is None else k,
+            radius=radius,
+            metric=metric,
+            weights=weights,
+            same_case=same_case,
+            per_case=per_case,
+            scan=scan,
+            mask=mask,
+            shortlist=shortlist,
+            box=box,
+            more_like=more_like,
+            less_like=less_like,
+            whole_slide=whole_slide,
+            slides=slides,
+            among=self._filter(where, among),
         )
         return self._answer(asked)
 
     def search_each(self, queries: Sequence[Source], k: int | None = None, **options: Any) -> list[Results]:
         """`search` for several queries, on all cores, with the filter worked out once."""
+        queries = _several(queries)
         first = [self.search(query, k, **options) for query in queries[:1]]
         return first + list(streamed(self._answer, (replace(first[0].query, image=q) for q in queries[1:])))
 
@@ -243,7 +245,7 @@ class Collection:
 
     def neighbors(
         self,
-        k: int = 10,
+        k: int = DEFAULT_K,
         *,
         metric: str | None = None,
         where: str | None = None,
@@ -256,10 +258,10 @@ class Collection:
         with self._changing(progress) as db:
             return store_neighbors(db, self._extension.searcher.snapshot(db.version()), query, progress)
 
-    def define_metric(self, name: str, terms: Sequence[str], progress: Progress = silent) -> None:
+    def define_metric(self, name: str, terms: str | Sequence[str], progress: Progress = silent) -> None:
         """Name a weighted sum of terms, each FEATURE:DISTANCE[:WEIGHT], and index it."""
         with self._changing(progress) as db, db.write():
-            save_metric(db, name, Metric(tuple(map(Term.parse, terms))))
+            save_metric(db, name, Metric(tuple(map(Term.parse, _several(terms)))))
             drop_unused(db)
 
     def train(
@@ -335,7 +337,7 @@ class Collection:
     def thumbnails(self, ids: Sequence[int]) -> list[bytes]:
         """A JPEG for each image."""
         with self._using() as db:
-            return images.read_thumbnails(db, ids)
+            return images.read_thumbnails(db, list(map(operator.index, ids)))
 
     def metrics(self) -> pa.Table:
         with self._using() as db:
@@ -360,8 +362,7 @@ class Collection:
         from cbirdb.upkeep.check import check
 
         with self._using() as db, db.frugal():
-            if db.is_folder:
-                raise folder_is_read_only(db.path)
+            db.refuse_folder()
             return check(db, self._extension.searcher, dry_run, progress)
 
     def export(

@@ -18,8 +18,8 @@ class VersionError(CbirError):
 
     def __init__(self) -> None:
         super().__init__(
-            "search sees committed data only, and the collection differs from it in this transaction: "
-            "commit or roll back, then search again."
+            "the collection has changed since this search began, or in a transaction that is still open: "
+            "commit or roll back any changes, then search again."
         )
 
 

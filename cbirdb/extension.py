@@ -20,7 +20,7 @@ from cbirdb.search.query import Query, narrowed, pack
 from cbirdb.search.repeats import Repeats
 from cbirdb.search.search import Ranking
 from cbirdb.search.searcher import Searcher
-from cbirdb.sql_distances import FUNCTIONS, between_lists
+from cbirdb.sql_distances import register_distances
 from cbirdb.sqltext import literal, script
 from cbirdb.store.database import Connection, Database
 from cbirdb.store.opening import open_database
@@ -44,18 +44,18 @@ class Extension:
 
     def _rank(self, statement: int, version: int, image: Any, among: bytes | None, *options: Any) -> Ranking:
         self._enter(statement)
-        *others, condition = options
-        if condition is not None:
+        named = dict(zip(_OPTIONS, options, strict=True))
+        if (condition := named.pop("filter")) is not None:
             among = narrowed(among, self._meeting(condition, version))
-        return self.searcher.search(Query(image, *others, among), version)  # type: ignore[call-arg]
+        return self.searcher.search(Query(image, among=among, **named), version)
 
     def _meeting(self, condition: object, version: int) -> Array:
         # Any other condition could depend on the caller's tables and settings, which the cursor cannot see.
         filters = self.searcher.snapshot(version).filters
         if not isinstance(condition, str) or (bitmap := filters.steady(condition)) is None:
             raise CbirError(
-                f"the filter {condition!r} is not a text that compares columns of cbir_metadata with constants, "
-                "such as 'age > 50': check its names, or use among := (SELECT list(cbir_id) FROM ...)."
+                f"the filter {condition!r} is not a text that compares the metadata's columns with "
+                "constants, such as 'age > 50': check its names, or use among := (SELECT list(cbir_id) ...)."
             )
         return bitmap
 
@@ -104,14 +104,15 @@ def connect(
     path: str | os.PathLike[str] = ":memory:", *, read_only: bool = False, create: bool = True
 ) -> Connection:
     """A plain DuckDB connection with the functions loaded. A folder that `export` wrote is read-only."""
+    named = Path(path).expanduser()
     if path == ":memory:":
         con = duckdb.connect()
-    elif os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where a folder may not be entered)
+    elif os.path.isdir(named):  # noqa: PTH112 (Path.is_dir raises where a folder may not be entered)
         from cbirdb.parquet.opening import open_folder
 
-        con = open_folder(Path(path))
+        con = open_folder(named)
     else:
-        con = open_database(Path(path), read_only=read_only, create=create)
+        con = open_database(named, read_only=read_only, create=create)
     try:
         return load(con)
     except BaseException:
@@ -165,11 +166,7 @@ def _register(db: Database, extension: Extension) -> None:
         search = create(method, None, f"STRUCT({columns})[]", null_handling="special", side_effects=True)
         db.rows(script("macros").format(macro=macro, search=search, **shared))
 
-    distance = create(between_lists, ["VARCHAR", "DOUBLE[]", "DOUBLE[]"], "DOUBLE", type="arrow")
-    for name in FUNCTIONS:
-        db.rows(
-            f"CREATE OR REPLACE TEMP MACRO {name}(p, q) AS {distance}('{name}', p::DOUBLE[], q::DOUBLE[])"
-        )
+    register_distances(db, create)
 
 
 def _constant(value: object) -> str:
@@ -178,6 +175,6 @@ def _constant(value: object) -> str:
 
 def interrupt(con: Connection) -> None:
     """From another thread: stop the running statement, and the searches inside it."""
-    extension = _loaded[con]
-    extension.stopped_statement = extension.latest_statement
+    if extension := _loaded.get(con):
+        extension.stopped_statement = extension.latest_statement
     con.interrupt()

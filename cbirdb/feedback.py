@@ -3,19 +3,16 @@
 import numpy as np
 
 from cbirdb.arrays import Array, Vector
-from cbirdb.metric import is_scores
 
 PULL, PUSH = 0.75, 0.25
 DOUBT = 1e-3  # no one mark rules a class out altogether
 
 
-def feedback_kind(feature: str, kind: str) -> str:
-    """A learned metric's class scores move by a rule of their own."""
-    return "scores" if is_scores(feature) else kind
-
-
 def moved(kind: str, query: Vector, more: Array, less: Array) -> Vector:
-    """Rocchio's rule, kept within what a feature of this kind can be. The marked have a row each."""
+    """Rocchio's rule, kept within what a feature of this kind can be. The marked have a row each.
+
+    A learned metric's class scores move by a rule of their own.
+    """
     if kind == "scores":
         return _updated_scores(query, more, less)
     point = query + PULL * (more.mean(axis=0) - query) if len(more) else query

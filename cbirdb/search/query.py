@@ -22,7 +22,7 @@ Source: TypeAlias = "int | str | os.PathLike[str] | bytes | Array | Image.Image"
 
 DEFAULT_K = 10
 EVERYTHING = 2**62
-_HIGHEST_ID = 2**32  # so that a stray number cannot ask for a huge bitmap
+_HIGHEST_ID = 2**31  # the cache numbers the cases in 32 bits
 
 
 def as_ids(given: Any) -> Ids:

@@ -118,10 +118,12 @@ class Search:
             space = self.snapshot.space(node.terms, indexed=False) if node is not nodes[0] else self.space
             records = space.records.copy()
             records["weight"] = [term.weight for term in node.terms]
-            parts = term_distances(records, self.subject.vector(space, self.query), ids)
-            for row in np.flatnonzero(
-                parts.cumsum(axis=1)[:, -1] == distances
-            ):  # summed in the kernel's order
+            by_tile = np.array(
+                [term_distances(records, tile.vector(space, self.query), ids) for tile in self.subjects]
+            )
+            totals = by_tile.cumsum(axis=2)[..., -1]  # summed in the kernel's order
+            parts = by_tile[totals.argmin(axis=0), np.arange(len(ids))]
+            for row in np.flatnonzero(totals.min(axis=0) == distances):
                 shares[row] = dict.fromkeys((term.name for term in node.terms), 0.0)
                 for term, part in zip(node.terms, parts[row].tolist(), strict=True):
                     shares[row][term.name] += part / (float(distances[row]) or 1)

@@ -23,7 +23,7 @@ from cbirdb.store.metrics import Metrics, read_calibrations
 from cbirdb.store.vectors import stored_features
 from cbirdb.transform import Transform
 
-# One for the process: connections to the same file share its cache folder.
+# One for the process, since any two connections may share a cache folder.
 _loading = threading.RLock()
 
 

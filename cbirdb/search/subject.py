@@ -11,7 +11,8 @@ from PIL import Image
 from cbirdb.arrays import Array, Vector
 from cbirdb.describing import Describer
 from cbirdb.errors import CbirError, ImageError
-from cbirdb.feedback import feedback_kind, moved
+from cbirdb.feedback import moved
+from cbirdb.metric import is_scores
 from cbirdb.picture import Picture
 from cbirdb.read.box import FULL_SCALE, checked_box, cut_box
 from cbirdb.read.masks import read_mask
@@ -89,9 +90,8 @@ class Subject:
             marked = [as_ids([] if ids is None else ids) for ids in (query.more_like, query.less_like)]
             for t, column in enumerate(space.columns):
                 more, less = (column.matrix[ids[column.stamps[ids] != 0]] for ids in marked)
-                parts[t] = moved(
-                    feedback_kind(column.feature.name, column.feature.kind), parts[t], more, less
-                )
+                scores = column.feature.inputs and is_scores(column.feature.name)
+                parts[t] = moved("scores" if scores else column.feature.kind, parts[t], more, less)
         return np.concatenate(parts, dtype=np.float32)
 
     def feature(self, name: str) -> Vector:

@@ -142,11 +142,14 @@ class Database:
             raise
         self.con.commit()
 
+    def refuse_folder(self) -> None:
+        if self.is_folder:
+            raise folder_is_read_only(self.path)
+
     @contextmanager
     def write(self) -> Iterator[None]:
         """A transaction that changes the collection, and so its version."""
-        if self.is_folder:
-            raise folder_is_read_only(self.path)
+        self.refuse_folder()
         if self.read_only:
             raise CbirError(f"{self.path} is open read-only: connect without read_only to change it.")
         with self.transaction():
@@ -193,6 +196,10 @@ class Database:
 
     def version(self) -> int:
         return int(self.value(f"SELECT version FROM {self.namespace}.cbir_state"))
+
+    def next_id(self) -> int:
+        """Every cbir_id so far lies below it."""
+        return int(self.value("SELECT next_id FROM cbir_state"))
 
     def setting(self, name: str, default: Any = None) -> Any:
         text = self.value("SELECT value FROM cbir_settings WHERE name = ?", [name])

@@ -38,7 +38,7 @@ def count_images(db: Database) -> int:
 
 def add_items(db: Database, items: Sequence[Item], thumbnails: Sequence[bytes] = ()) -> Ids:
     """Only fileless items come without thumbnails."""
-    first = db.value("SELECT next_id FROM cbir_state")
+    first = db.next_id()
     db.rows("UPDATE cbir_state SET next_id = ?", [first + len(items)])
     ids = np.arange(first, first + len(items))
     columns = dict(zip(Item._fields, zip(*items, strict=True), strict=True))

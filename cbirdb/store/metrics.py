@@ -68,6 +68,10 @@ def save_metric(db: Database, name: str, metric: Metric) -> None:
             known = f"use {', '.join(features)}" if features else "ingest images first"
             raise CbirError(f"the collection has no feature '{term.feature}': {known}.")
         distance_for(term.distance, features[term.feature].kind)
+    stored = Metrics(db)
+    learned = name in stored.trainings or any(features[used].inputs for used in metric.features())
+    if stored.get(name) == metric and not learned:
+        return
     _delete_metric(db, name)
     db.rows("INSERT INTO cbir_metrics VALUES (?, ?)", [name, json.dumps(asdict(metric))])
 
@@ -75,6 +79,7 @@ def save_metric(db: Database, name: str, metric: Metric) -> None:
 def _delete_metric(db: Database, name: str) -> None:
     db.rows("DELETE FROM cbir_metrics WHERE name = ?", [name])
     db.rows("DELETE FROM cbir_trainings WHERE metric = ?", [name])
+    db.rows("DELETE FROM cbir_neighbors WHERE metric = ?", [name])
     db.remember(
         "calibrations", {own: kept for own, kept in db.setting("calibrations", {}).items() if own != name}
     )

@@ -103,6 +103,6 @@ def read_vectors(db: Database, name: str, ids: Ids) -> Array:
 def read_stamps(db: Database, name: str) -> Ids:
     """The stamp at each cbir_id, and 0 where there is no row."""
     rows = db.con.execute(f"SELECT cbir_id, stamp FROM {identifier(feature_table(name))}").fetchnumpy()
-    stamps = np.zeros(db.value("SELECT next_id FROM cbir_state"), np.int64)
+    stamps = np.zeros(db.next_id(), np.int64)
     stamps[rows["cbir_id"]] = rows["stamp"]
     return stamps
