@@ -97,7 +97,8 @@ def test_the_summary_counts_groups_and_blanks_and_the_sheet_has_a_row_for_each_g
 
 
 def test_small_batches_give_the_same_rows(archive, listed, monkeypatch):
-    monkeypatch.setattr(duplicates, "BATCH", 7)
+    for size in "THUMBNAILS_READ", "THUMBNAILS_A_THREAD", "PAIRS_A_THREAD":
+        monkeypatch.setattr(duplicates, size, 7)
     assert rows("duplicates", archive) == listed
 
 

@@ -1,19 +1,24 @@
 """The files that show one picture. Search proposes pairs, and their thumbnails decide."""
 
+import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import groupby, islice
+from functools import reduce
+from itertools import chain, groupby, islice
+from operator import add
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
 from cbirdb.arrays import Array, Ids
-from cbirdb.cleaning.likeness import detail_of, likeness
+from cbirdb.cleaning.details import DETAIL, details_of
+from cbirdb.cleaning.likeness import likenesses
+from cbirdb.learning.blas import single_threaded_blas
 from cbirdb.metadata.copies import records_of_copies
 from cbirdb.metric import Metric, Term
 from cbirdb.progress import Progress, counted
@@ -21,10 +26,12 @@ from cbirdb.search.batch import Batch
 from cbirdb.search.query import Query, pack
 from cbirdb.search.search import Search
 from cbirdb.search.searcher import Searcher
+from cbirdb.search.snapshot import Snapshot
 from cbirdb.sqltext import script
 from cbirdb.store import images
 from cbirdb.store.database import Database
 from cbirdb.store.metrics import UNTRAINED
+from cbirdb.threads import batched, streamed
 
 if TYPE_CHECKING:
     from cbirdb.output.sheet import Block
@@ -33,7 +40,8 @@ SAME_PICTURE = 0.6  # most copies reach 0.9, and unrelated pictures stay under 0
 NEIGHBOURS = 5
 # Resizing and compression change a copy's texture, and recolouring its colours, so each is searched alone.
 ASPECTS = (("color", "gray"), ("lbp", "sobel", "tamura"))
-BATCH = 4096  # images or pairs whose thumbnails are in memory at once
+THUMBNAILS_READ = 4096  # by one statement
+THUMBNAILS_A_THREAD, PAIRS_A_THREAD = 16, 256  # at once
 GROUPS_SHOWN, FILES_SHOWN = 20, 11  # on a sheet
 
 
@@ -89,55 +97,69 @@ def _shown(rows: pa.Table) -> Iterator[list[dict[str, Any]]]:
 
 
 def find_duplicates(db: Database, searcher: Searcher, progress: Progress) -> Duplicates:
-    everything = images.all_ids(db)
-    details = counted(_details(db, everything), progress, "reading thumbnails", len(everything))
-    ids = everything[np.array([detail is not None for detail in details], bool)]
+    # Each thumbnail is decoded once. Its detail waits in a nameless file, as a million's take 5 GB.
+    with db.frugal(), single_threaded_blas(), tempfile.TemporaryFile() as scratch:
+        ids = _write_details(db, scratch, progress)
+        copies = coo_array((len(ids), len(ids)))
+        if len(ids):
+            snapshot = searcher.snapshot(db.version())
+            near = reduce(add, (_neighbours(snapshot, ids, aspect, progress) for aspect in ASPECTS))
+            copies = _copies(np.asarray(np.memmap(scratch, DETAIL, "r")), (near + near.T).tocoo(), progress)
 
-    pairs = np.concatenate([_neighbours(searcher, db.version(), ids, aspect, progress) for aspect in ASPECTS])
-    pairs = np.unique(np.sort(pairs, axis=1), axis=0)
-    scores = np.fromiter(counted(_likenesses(db, pairs), progress, "comparing pairs", len(pairs)), float)
-    same = scores >= SAME_PICTURE
-
-    with (
-        db.lend(_groups(ids, pairs[same], scores[same])) as groups,
-        db.lend(records_of_copies(db)) as records,
-    ):
+    with db.lend(_groups(ids, copies)) as groups, db.lend(records_of_copies(db)) as records:
         rows = db.arrow(script("duplicates").format(groups=groups, records=records))
     shown = [file["cbir_id"] for files in _shown(rows) for file in files]
     thumbnails = dict(zip(shown, images.read_thumbnails(db, shown), strict=True))
-    return Duplicates(rows, len(everything) - len(ids), thumbnails)
+    return Duplicates(rows, images.count_images(db) - len(ids), thumbnails)
 
 
-def _neighbours(
-    searcher: Searcher, version: int, ids: Ids, features: tuple[str, ...], progress: Progress
-) -> Array:
-    """Pair x 2: each of the images with its nearest among them, by these histograms."""
-    pairs, done = [np.empty((0, 2), np.int64)], 0
-    if len(ids):
-        metric = Metric(tuple(Term(name, "jensen_shannon") for name in features))
-        query = Query(int(ids[0]), NEIGHBOURS, same_case=True, among=pack(ids))
-        for found in Batch(Search(query, searcher.snapshot(version), UNTRAINED, metric)).each(ids):
-            pairs.append(np.column_stack([found.queries[np.nonzero(found.ids)[0]], found.ids[found.ids > 0]]))
-            done += len(found.queries)
-            progress(f"searching by {features[0]}", done, len(ids))
-    return np.concatenate(pairs)
+def _write_details(db: Database, scratch: IO[bytes], progress: Progress) -> Ids:
+    """Gives the ids of the images written, which are those that are not blank."""
+    everything = images.all_ids(db)
+    jpegs = chain.from_iterable(
+        images.read_thumbnails(db, ids) for ids in batched(map(int, everything), THUMBNAILS_READ)
+    )
+    detailed = [np.empty(0, bool)]
+    shares = batched(counted(jpegs, progress, "reading thumbnails", len(everything)), THUMBNAILS_A_THREAD)
+    for details, enough in streamed(details_of, shares):
+        scratch.write(details[enough].data)
+        detailed.append(enough)
+    scratch.flush()
+    return everything[np.concatenate(detailed)]
 
 
-def _details(db: Database, ids: Ids) -> Iterator[Array | None]:
-    for start in range(0, len(ids), BATCH):
-        yield from map(detail_of, images.read_thumbnails(db, ids[start : start + BATCH].tolist()))
+def _neighbours(snapshot: Snapshot, ids: Ids, features: tuple[str, ...], progress: Progress) -> csr_array:
+    """Each image's nearest by these histograms, as a graph on the places in `ids`."""
+    metric = Metric(tuple(Term(name, "jensen_shannon") for name in features))
+    query = Query(int(ids[0]), NEIGHBOURS, same_case=True, among=pack(ids))
+    nearest, done = np.zeros((len(ids), NEIGHBOURS), np.int64), 0
+    for found in Batch(Search(query, snapshot, UNTRAINED, metric)).each(ids):
+        nearest[np.searchsorted(ids, found.queries), : found.ids.shape[1]] = found.ids
+        done += len(found.queries)
+        progress(f"searching by {features[0]}", done, len(ids))
+    ends = np.r_[0, np.count_nonzero(nearest, axis=1).cumsum()].astype(np.int32)
+    places = np.searchsorted(ids, nearest[nearest > 0]).astype(np.int32)
+    return csr_array((np.ones(len(places), bool), places, ends), (len(ids), len(ids)))
 
 
-def _likenesses(db: Database, pairs: Array) -> Iterator[float]:
-    for start in range(0, len(pairs), BATCH):
-        ids, places = np.unique(pairs[start : start + BATCH], return_inverse=True)
-        details = [detail for detail in _details(db, ids) if detail is not None]
-        yield from (likeness(details[first], details[second]) for first, second in places.reshape(-1, 2))
+def _copies(details: Array, pairs: coo_array, progress: Progress) -> coo_array:
+    """The pairs that show one picture, with their likeness. Either may be the crop, so each comes twice."""
+
+    def compare(start: int) -> Array:
+        return likenesses(details, *(side[start : start + PAIRS_A_THREAD] for side in pairs.coords))
+
+    starts, scores = range(0, pairs.nnz, PAIRS_A_THREAD), np.empty(pairs.nnz)
+    for start, found in zip(starts, streamed(compare, starts), strict=True):
+        scores[start : start + len(found)] = found
+        progress("comparing pairs", (start + len(found)) // 2, pairs.nnz // 2)
+    same = scores >= SAME_PICTURE
+    return coo_array((scores[same], (pairs.row[same], pairs.col[same])), pairs.shape)
 
 
-def _groups(ids: Ids, pairs: Array, scores: Array) -> pa.Table:
-    """Each image's component among the pairs, and its best likeness to another, NULL if it is in no pair."""
-    places, best = np.searchsorted(ids, pairs), np.zeros(len(ids))
-    np.maximum.at(best, places, scores[:, None])
-    _, component = connected_components(coo_array((scores, places.T), (len(ids), len(ids))), directed=False)
+def _groups(ids: Ids, copies: coo_array) -> pa.Table:
+    """Each image's component, and its best likeness to another, NULL if it is in no pair."""
+    best = np.zeros(len(ids))
+    for side in copies.coords:
+        np.maximum.at(best, side, copies.data)
+    _, component = connected_components(copies, directed=False)
     return pa.table({"cbir_id": ids, "component": component, "likeness": pa.array(best, mask=best == 0)})
