@@ -193,7 +193,7 @@ def test_an_ingest_that_finds_nothing_new_writes_nothing(empty, draw, tmp_path):
 
 def test_files_that_vanish_or_lead_nowhere_do_not_stop_the_rest(empty, photos, monkeypatch):
     (photos / "nowhere.png").symlink_to(photos / "absent")
-    walk = listing.image_files
+    walk = listing.image_files_as_text
 
     def vanishing(*arguments, **options):
         found = list(walk(*arguments, **options))
@@ -201,7 +201,7 @@ def test_files_that_vanish_or_lead_nowhere_do_not_stop_the_rest(empty, photos, m
         yield from found
         (photos / "s0-0005.png").unlink()  # before it is read
 
-    monkeypatch.setattr(listing, "image_files", vanishing)
+    monkeypatch.setattr(listing, "image_files_as_text", vanishing)
     report = empty.ingest(photos)
     assert report.added == 6
     assert all("No such file" in report.errors[str(photos / f"s0-000{number}.png")] for number in (1, 5))

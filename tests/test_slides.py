@@ -19,7 +19,8 @@ from cbirdb import CbirError
 from cbirdb.errors import ImageError
 from cbirdb.ingest import saving
 from cbirdb.read import slides
-from cbirdb.read.slides import Slide, Tiling, is_slide
+from cbirdb.read.slides import Slide, is_slide
+from cbirdb.read.tiling import Tiling
 
 pytest.importorskip("openslide")
 

@@ -87,7 +87,7 @@ def _import_file(db: Database, file: VectorFile, key: str | None, report: Import
     wanted &= ids != NOBODY
     report.unmatched += int(np.sum(ids == NOBODY))
     report.skipped += int(np.sum(~wanted & (ids != NOBODY)))
-    known = np.isin(ids, vectors.described_ids(db, report.name))
+    known = np.isin(ids, vectors.described_ids(db, report.name, among=ids))
     for rows, batch in file.checked_batches():
         kept = wanted[rows]
         with db.write():

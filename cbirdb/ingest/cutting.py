@@ -14,7 +14,8 @@ from cbirdb.progress import Progress, counted
 from cbirdb.read.contents import hash_file, read_file
 from cbirdb.read.dicom import read_tags
 from cbirdb.read.photos import read_frames
-from cbirdb.read.slides import Rect, Slide, Tiling, is_slide
+from cbirdb.read.slides import Slide, is_slide
+from cbirdb.read.tiling import Rect, Tiling
 from cbirdb.store.images import Item
 from cbirdb.store.slides import OVERVIEW_SIDE, StoredSlide, as_jpeg
 

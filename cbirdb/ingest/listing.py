@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cbirdb.errors import CbirError
-from cbirdb.read.walk import image_files
+from cbirdb.read.walk import image_files_as_text
 from cbirdb.store.files import File
 from cbirdb.threads import batched
 
@@ -44,7 +44,7 @@ class Listing:
 def list_files(paths: Sequence[Path], masks: Path | None) -> Listing:
     if not paths:
         return Listing(_SCHEMA.empty_table())
-    found = image_files([path.expanduser().resolve() for path in paths], exclude=masks)
+    found = image_files_as_text([path.expanduser().resolve() for path in paths], exclude=masks)
     chunks = [
         pa.record_batch(list(zip(*rows, strict=True)), schema=_SCHEMA)
         for rows in batched(map(_as_row, found), CHUNK)
@@ -57,12 +57,14 @@ def list_files(paths: Sequence[Path], masks: Path | None) -> Listing:
     return Listing(table)
 
 
-def _as_row(path: Path) -> tuple[str, int, int, bytes | None]:
-    true_name = os.fsencode(path)
-    name = true_name.decode(errors="backslashreplace")
-    raw = None if name.encode() == true_name else true_name
+def _as_row(path: str) -> tuple[str, int, int, bytes | None]:
+    name, raw = path, None
+    if not path.isascii():
+        true_name = os.fsencode(path)
+        name = true_name.decode(errors="backslashreplace")
+        raw = None if name.encode() == true_name else true_name
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116
     except OSError:  # reading it will give the cause
         return name, 0, 0, raw
     return name, status.st_size, status.st_mtime_ns, raw

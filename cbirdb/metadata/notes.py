@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from cbirdb.metadata.merge import CASE_SETTING, LABEL_SETTING, column_type
 from cbirdb.metadata.own import FOLDER, FOLDER_COLUMN
-from cbirdb.metadata.report import counted
+from cbirdb.metadata.report import how_many
 from cbirdb.metadata.sources import Source
 from cbirdb.metadata.table import find_column
 from cbirdb.sqltext import identifier
@@ -86,7 +86,7 @@ def label_notes(db: Database) -> list[str]:
         )
         if copies := [(shown, copy) for shown, copy in elsewhere if Path(copy).exists()]:
             notes.append(
-                f"Copies in other folders give no label ({counted(len(copies), 'file')}): "
+                f"Copies in other folders give no label ({how_many(len(copies), 'file')}): "
                 f"{copies[0][1]} is the same image as {copies[0][0]}, and has its label."
             )
     return notes
@@ -94,6 +94,6 @@ def label_notes(db: Database) -> list[str]:
 
 def withheld_notes(rows: int) -> list[str]:
     note = (
-        f"Left out {counted(rows, 'row')} about removed images: if those come back, attach the table again."
+        f"Left out {how_many(rows, 'row')} about removed images: if those come back, attach the table again."
     )
     return [note] if rows else []

@@ -33,16 +33,18 @@ class MetadataReport:
             lines = [self.totals]
         elif self.matched_images or self.unmatched_images:
             by = f" by {self.key}" if self.key else ""
-            lines = [f"Matched metadata to {counted(self.matched_images, 'image')}{by}."]
+            lines = [f"Matched metadata to {how_many(self.matched_images, 'image')}{by}."]
             if self.unmatched_rows:
-                lines.append(f"No image for {counted(self.unmatched_rows, 'row')}{_like(self.row_examples)}.")
+                lines.append(
+                    f"No image for {how_many(self.unmatched_rows, 'row')}{_like(self.row_examples)}."
+                )
             if self.unmatched_images:
                 lines.append(
-                    f"No row for {counted(self.unmatched_images, 'image')}{_like(self.image_examples)}."
+                    f"No row for {how_many(self.unmatched_images, 'image')}{_like(self.image_examples)}."
                 )
         else:
             lines = [
-                f"Stored {counted(self.unmatched_rows, 'row')} of metadata, to match when images arrive."
+                f"Stored {how_many(self.unmatched_rows, 'row')} of metadata, to match when images arrive."
             ]
         lines += [
             f"The column {name.removeprefix(RENAMED_PREFIX)} is kept as {name}." for name in self.renamed
@@ -81,8 +83,8 @@ def without_table(db: Database, problems: list[str]) -> MetadataReport:
     [(labelled, labels)] = db.rows("SELECT count(DISTINCT cbir_id), count(DISTINCT label) FROM cbir_labels")
     [(placed, cases)] = db.rows("SELECT count(*), count(DISTINCT cbir_case) FROM cbir_cases")
     totals = (
-        f"Of {counted(images, 'image')}, {labelled:,} have a label ({counted(labels, 'label')} in all) "
-        f"and {placed:,} have a case ({counted(cases, 'case')} in all)."
+        f"Of {how_many(images, 'image')}, {labelled:,} have a label ({how_many(labels, 'label')} in all) "
+        f"and {placed:,} have a case ({how_many(cases, 'case')} in all)."
     )
     return MetadataReport(None, 0, 0, 0, problems=tuple(problems), totals=totals)
 
@@ -107,14 +109,14 @@ def clash(db: Database, source: Source, kind: str) -> str | None:
         what = f"{source.key} {keys[0]!r} fits {len(paths):,} images ({_few(paths)})"
     else:
         what = f"rows {_few(rows)} ({source.key} {_few(keys)}) differ, and fit the same image ({_few(paths)})"
-    return f"{source.title} has a clash in {counted(count, 'row')}: {what}.\n  {ADVICE[kind]}"
+    return f"{source.title} has a clash in {how_many(count, 'row')}: {what}.\n  {ADVICE[kind]}"
 
 
 def _was_renamed(column: str) -> bool:
     return column.startswith(RENAMED_PREFIX) and stored_name(column.removeprefix(RENAMED_PREFIX)) == column
 
 
-def counted(number: int, noun: str) -> str:
+def how_many(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from cbirdb.errors import ImageError
-from cbirdb.read.limits import check_file_size
+from cbirdb.read.frames import file_content
 from cbirdb.read.slides import Slide
 
 _Stamp = tuple[int, int, int]
@@ -18,8 +18,7 @@ _opening = threading.Lock()  # so that threads which want the same slide hash it
 def read_file(path: Path) -> tuple[bytes, str]:
     """A file's content, and its hash."""
     with _file_errors(path):
-        check_file_size(path.stat().st_size)
-        content = path.read_bytes()
+        content = file_content(path)
     return content, hashlib.sha256(content).hexdigest()
 
 

@@ -19,8 +19,6 @@ from cbirdb.read.scale import WORKING_SIDE, reduced_size
 from cbirdb.read.tiling import COARSEST_MPP, FINEST_MPP, LEAST_TISSUE, Rect, Tiling, is_tissue
 from cbirdb.read.walk import SLIDE_EXTENSIONS
 
-__all__ = ["SLIDE_EXTENSIONS", "Rect", "Slide", "Tiling", "is_slide"]
-
 LARGEST_FLAT_PHOTO = 8192**2  # pixels. A larger tiled TIFF is a slide even without a pyramid.
 BLOCK = 2048  # the side of the most that is read at once, in pixels of a level
 SAMPLES = 16  # along a tile's side, when looking for tissue
@@ -43,7 +41,7 @@ def is_slide(path: Path) -> bool:
                 or first.imagewidth * first.imagelength > LARGEST_FLAT_PHOTO
                 or any(page.keyframe.is_tiled and page.size < first.size for page in tiff.pages[1:3])
             )
-    except (*DECODER_ERRORS, IndexError):  # the reader of photos says what is wrong with it
+    except DECODER_ERRORS:  # the reader of photos says what is wrong with it
         return False
 
 

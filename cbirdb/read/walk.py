@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
 
 from cbirdb.errors import CbirError
@@ -19,6 +20,10 @@ _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System V
 
 
 def image_files(paths: Sequence[Path], exclude: Path | None = None) -> Iterator[Path]:
+    return map(Path, image_files_as_text(paths, exclude))
+
+
+def image_files_as_text(paths: Sequence[Path], exclude: Path | None = None) -> Iterator[str]:
     """Each named file, and the images under each named folder in order of name.
 
     Masks are left out: those beside their images, and what lies in the masks folder `exclude`. A named path
@@ -48,33 +53,33 @@ def image_names(folder: Path) -> list[str]:
 
 def files_under(folder: Path) -> Iterator[Path]:
     """The image files under a folder, masks included."""
-    return _images_under(folder, set(), with_masks=True)
+    return map(Path, _images_under(folder, set(), with_masks=True))
 
 
-def _walk_round(paths: Sequence[Path], masks: Path) -> Iterator[Path]:
+def _walk_round(paths: Sequence[Path], masks: Path) -> Iterator[str]:
     shared = {path: None for path in paths if path.resolve().is_relative_to(masks)}
     stems = set()
     for image in _walk([path for path in paths if path not in shared], {masks}):
-        stems.add(folded_stem(image.name))
+        stems.add(folded_stem(Path(image).name))
         yield image
     for file in _walk(list(shared), set()):
-        if masked_stem(file.name) is None and folded_stem(file.name) not in stems:
+        if masked_stem(name := Path(file).name) is None and folded_stem(name) not in stems:
             yield file
 
 
-def _walk(paths: Sequence[Path], entered: set[Path]) -> Iterator[Path]:
+def _walk(paths: Sequence[Path], entered: set[Path]) -> Iterator[str]:
     named = {(path.parent, folded_stem(path.name)) for path in paths}
     for path in paths:
         if path.is_dir():
             yield from _images_under(path, entered)
         elif (path.parent, masked_stem(path.name)) not in named:  # as a shell's * names both
-            yield path
+            yield str(path)
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as listing:
-            entries = sorted(listing, key=lambda entry: entry.name)
+            entries = sorted(listing, key=attrgetter("name"))
     except OSError as error:
         raise CbirError(
             f"cannot list {folder}: {error.strerror}. Make it readable, or name the other folders."
@@ -82,29 +87,38 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
     return [e for e in entries if not e.name.startswith(".") and e.name not in _SYSTEM_FOLDERS]
 
 
-def _images_under(folder: Path, entered: set[Path], with_masks: bool = False) -> Iterator[Path]:
+def _images_under(folder: Path, entered: set[Path], with_masks: bool = False) -> Iterator[str]:
     real = folder.resolve()
     if real in entered:  # a link back up, or a second way to the same folder
         return
     entered.add(real)
     entries = _without_slide_parts(_entries(folder))
     images = {entry.name for entry in entries if _is_image(entry)}
-    masks = set() if with_masks else _masks_among(images)
+    if not with_masks:
+        images -= _masks_among(images)
     for entry in entries:
         try:
-            is_folder, is_file = entry.is_dir(), entry.is_file()
+            is_file = entry.is_file()
+            is_folder = not is_file and entry.is_dir()
         except OSError:  # a link that leads to itself
             continue
         if is_folder:
             yield from _images_under(folder / entry.name, entered, with_masks)
-        elif is_file and entry.name in images and entry.name not in masks:
-            yield folder / entry.name
+        elif is_file and entry.name in images:
+            yield entry.path  # a Path costs more to make than its file does to look up
 
 
 def _masks_among(names: set[str]) -> set[str]:
-    masked = {name: stem for name in names if (stem := masked_stem(name))}
-    stems = set(map(folded_stem, names)) if masked else set()
-    return {name for name, stem in masked.items() if stem in stems}
+    if not _any_holds(names, MASK_SUFFIXES):
+        return set()
+    stems = set(map(folded_stem, names))
+    return {name for name in names if masked_stem(name) in stems}
+
+
+def _any_holds(names: Iterable[str], parts: Iterable[str]) -> bool:
+    """One search of all the names, which spares most folders a look at each."""
+    joined = "/".join(names).casefold()
+    return any(part in joined for part in parts)
 
 
 def _is_image(entry: os.DirEntry[str]) -> bool:
@@ -125,11 +139,11 @@ def _is_image(entry: os.DirEntry[str]) -> bool:
 
 def _without_slide_parts(entries: list[os.DirEntry[str]]) -> list[os.DirEntry[str]]:
     """An .mrxs keeps its pixels in a folder of its name, and a .vms in JPEG files beside it."""
-    slides = [entry.name for entry in entries if entry.name.lower().endswith((".mrxs", ".vms"))]
-    if not slides:
+    names = [entry.name for entry in entries]
+    if not _any_holds(names, (".mrxs", ".vms")):
         return entries
-    folders = {name[:-5] for name in slides if name.lower().endswith(".mrxs")}
-    stems = {name[:-4] for name in slides if name.lower().endswith(".vms")}
+    folders = {name[:-5] for name in names if name.lower().endswith(".mrxs")}
+    stems = {name[:-4] for name in names if name.lower().endswith(".vms")}
     return [
         entry
         for entry in entries
