@@ -18,7 +18,7 @@ from cbirdb import CbirError
 from cbirdb.describing import Describer
 from cbirdb.ingest import listing, saving
 from cbirdb.ingest import steps as ingest
-from cbirdb.ingest.examining import Job, examine
+from cbirdb.ingest.examining import Job, examine_all
 from cbirdb.store.database import Database
 
 
@@ -262,6 +262,6 @@ def test_the_work_on_a_file_can_be_sent_to_another_process_and_back(empty, photo
 
     empty.ingest(photos / "s0-0000.png")
     [job] = (Job(*listed) for listed in ingest.list_files([photos / "s0-0000.png"], None))
-    function, *arguments = sent((examine, Describer.of(Database(empty.con)), (), set(), job))
+    function, *arguments = sent((examine_all, Describer.of(Database(empty.con)), (), set(), [job]))
     [(stored,)] = rows(empty, "SELECT vector FROM cbir_feature_gaussian")
-    assert np.allclose(sent(function(*arguments)).new.description.vectors["gaussian"], stored)
+    assert np.allclose(sent(function(*arguments))[0].new.description.vectors["gaussian"], stored)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cbirdb.describing import Describer
 from cbirdb.ingest.cutting import Cutter, examine_part, for_sending
-from cbirdb.ingest.examining import Job, Outcome, description_of, examine_all, failure_of
+from cbirdb.ingest.examining import Job, Outcome, description_of, examine_all, failure_of, shares
 from cbirdb.ingest.hashes import Hashes
 from cbirdb.ingest.listing import Listing
 from cbirdb.ingest.report import IngestReport
@@ -21,9 +21,6 @@ from cbirdb.store.files import UNFINISHED
 from cbirdb.store.slides import save_slides
 from cbirdb.store.tags import add_tags
 from cbirdb.threads import batched
-
-# A thread takes several small files at once, but one large one, since an interruption waits for it.
-SHARE_FILES, SHARE_BYTES = 8, 500_000
 
 
 class Adder:
@@ -63,7 +60,7 @@ class Adder:
 
         # Closing drops the work that is queued, which an interrupted process would otherwise wait for.
         work = Work(describer, examine, description_of, failure_of)
-        with closing(self._spread(work, _shares(sent), ahead)) as outcomes:
+        with closing(self._spread(work, shares(sent), ahead)) as outcomes:
             self._save(singles(counted(outcomes, self._progress, "describing", len(listed))))
         if uncut:
             self._add_parts(describer, uncut)
@@ -112,18 +109,6 @@ class Adder:
         report.skipped += skipped
         report.removed += len(gone)
         report.errors |= causes
-
-
-def _shares(jobs: Iterable[Job]) -> Iterator[list[Job]]:
-    share, size = [], 0
-    for job in jobs:
-        share.append(job)
-        size += job.file.size
-        if len(share) == SHARE_FILES or size >= SHARE_BYTES:
-            yield share
-            share, size = [], 0
-    if share:
-        yield share
 
 
 def _until_failure(outcomes: Iterable[Outcome]) -> Iterator[Outcome]:

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from cbirdb.describing import Describer
 from cbirdb.errors import ImageError
-from cbirdb.ingest.examining import Job, Outcome, described
+from cbirdb.ingest.examining import Job, New, Outcome
 from cbirdb.picture import Picture
 from cbirdb.progress import Progress, counted
 from cbirdb.read.contents import hash_file, read_file
 from cbirdb.read.dicom import read_tags
 from cbirdb.read.photos import read_frames
 from cbirdb.read.slides import Slide, is_slide
+from cbirdb.read.thumbnails import thumbnail
 from cbirdb.read.tiling import Rect, Tiling
 from cbirdb.store.images import Item
 from cbirdb.store.slides import OVERVIEW_SIDE, StoredSlide, as_jpeg
@@ -34,7 +35,8 @@ def examine_part(describer: Describer, part: Part) -> Outcome:
         return part.outcome
     try:
         picture = part.picture if isinstance(part.picture, Picture) else part.picture()
-        return part.outcome._replace(new=described(describer, part.item, picture, part.mask))
+        description = describer.describe(picture, describer.names, part.mask)
+        return part.outcome._replace(new=New(part.item, thumbnail(picture), description))
     except ImageError as error:
         tile = part.item.tile
         where = f"the tile at {tile[0]}, {tile[1]}" if tile else f"frame {part.item.frame}"
