@@ -11,13 +11,13 @@ import numpy as np
 from common import DATA, WORK, print_table
 
 import cbirdb
-from cbirdb.evaluation.ranking import rank
-from cbirdb.evaluation.scores import class_mean, find_hits, precision_at
+from cbirdb.evaluation.comparison import answer
+from cbirdb.evaluation.scores import class_mean
 from cbirdb.learning.examples import Trained
 from cbirdb.learning.recipes import Recipe
+from cbirdb.metadata.examples import load_examples
 from cbirdb.metric import Metric, Term
 from cbirdb.store.database import Database
-from cbirdb.store.examples import load_examples
 
 SETS = {
     "ham10000": {"label": "dx", "case": "lesion_id", "masks": DATA / "ham10000" / "masks"},
@@ -62,10 +62,7 @@ def class_mix():
 
 
 def precisions(trained, queries, gallery):
-    blocks = rank(trained, queries, gallery, depth=10)
-    return np.concatenate(
-        [precision_at(find_hits(queries.labels[b], gallery.labels, found), found, 10) for b, found in blocks]
-    )
+    return answer(trained, queries, gallery).precision
 
 
 def unseen(fit, examples):

@@ -8,8 +8,10 @@ import numpy as np
 
 from cbirdb.arrays import Array
 from cbirdb.features import texture_names
+from cbirdb.jit import inner_kernel
 
 _ROWS_IN_CACHE = 128
+_EXP_SERIES = np.array([1 / math.factorial(power) for power in range(11, -1, -1)])
 _LEAST_LOG_SCORE = -30.0  # keeps a vector of scores from zero in float32, where its cosine is undefined
 
 
@@ -76,9 +78,21 @@ def similarities(parts: Sequence[Array], landmarks: Sequence[Array]) -> Array:
         squares = np.square(points).sum(axis=1, keepdims=True)
         points = np.hstack([points, squares, np.ones_like(squares)])
         for start in range(0, len(points), _ROWS_IN_CACHE):
-            exponents = points[start : start + _ROWS_IN_CACHE] @ marks.T
-            total[start : start + _ROWS_IN_CACHE] += np.exp(exponents, out=exponents)
+            rows = slice(start, start + _ROWS_IN_CACHE)
+            _add_exp(total[rows].ravel(), (points[rows] @ marks.T).ravel())
     return total
+
+
+@inner_kernel
+def _add_exp(total: Array, exponents: Array) -> None:
+    """To 14 digits, as 2^k exp(rest). NumPy vectorises its own for float64 only with AVX-512."""
+    for i in range(len(total)):
+        exponent = max(np.float64(exponents[i]), -700.0)
+        twos = np.floor(exponent * (1 / math.log(2)) + 0.5)
+        rest, series = exponent - twos * math.log(2), 0.0
+        for power in range(len(_EXP_SERIES)):
+            series = series * rest + _EXP_SERIES[power]
+        total[i] += series * np.int64(np.int64(np.int32(twos) + 1023) << 52).view(np.float64)
 
 
 def _class_scores(arrays: Mapping[str, Array], *features: Array) -> Array:

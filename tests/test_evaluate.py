@@ -7,15 +7,15 @@ import pyarrow as pa
 import pytest
 from conftest import METRICS
 from test_cli_support import IMAGES, build_clinic, rows, run
+from test_evaluation_scores import ranked
 
 import cbirdb
 from cbirdb.errors import CbirError
 from cbirdb.evaluation import splits
-from cbirdb.evaluation.ranking import rank
 from cbirdb.learning.examples import Trained
 from cbirdb.learning.recipes import Recipe
+from cbirdb.metadata.examples import load_examples
 from cbirdb.store.database import Database
-from cbirdb.store.examples import load_examples
 from cbirdb.store.metrics import Metrics
 from cbirdb.training import evaluate
 
@@ -58,7 +58,7 @@ def test_the_ranking_is_that_of_a_search(lesions, name):
     db = Database(lesions.con)
     gallery = load_examples(db)
     queries = gallery.take(np.arange(47, 900, 200))
-    [(_, found)] = rank(Trained(Metrics(db)[name]), queries, gallery, depth=200)
+    found = ranked(Metrics(db)[name], queries, gallery, depth=200)
     for query, ranking in zip(queries.ids, found, strict=True):
         assert gallery.ids[ranking].tolist() == lesions.search(int(query), 200, metric=name).ids
 

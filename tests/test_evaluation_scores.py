@@ -7,12 +7,15 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.metrics import average_precision_score
 
+from cbirdb.distances import DISTANCES, crossed
 from cbirdb.evaluation import splits
+from cbirdb.evaluation.comparison import answer
 from cbirdb.evaluation.findings import confusion
 from cbirdb.evaluation.intervals import estimate
-from cbirdb.evaluation.ranking import NOTHING, rank
-from cbirdb.evaluation.scores import RECALL_PERCENTS, class_mean, class_mean_precision, find_hits, score
+from cbirdb.evaluation.ranking import NOTHING, Ranker
+from cbirdb.evaluation.scores import RECALL_PERCENTS, class_mean, find_hits, score
 from cbirdb.learning.examples import Examples, Trained
+from cbirdb.learning.pairs import ROUNDING, all_pairs
 from cbirdb.metric import Branch, Metric, Term
 
 
@@ -31,8 +34,10 @@ def examples_of(labels, cases, ids=None, **vectors):
     return Examples(ids, labels, classes, np.array(cases), dict.fromkeys(rows, "vector"), read)
 
 
-def whole(rankings):
-    return np.concatenate([ranking.found for ranking in rankings])
+def ranked(metric, queries, gallery, depth=None):
+    ranker = Ranker(Trained(metric), queries, gallery)
+    blocks = ranker.each_block(lambda ranking: ranker.reranked(ranking, depth), exact=depth or len(gallery))
+    return np.concatenate(list(blocks))
 
 
 @pytest.fixture(scope="module")
@@ -46,18 +51,20 @@ def cloud():
 
 
 def test_figures_equal_scikit_learn_s_and_plain_counts(cloud):
-    found = whole(rank(Trained(by("v")), cloud, cloud))
+    found = ranked(by("v"), cloud, cloud)
     figures = score(find_hits(cloud.labels, cloud.labels, found), found).figures
     distances, expected = cdist(cloud.vectors("v"), cloud.vectors("v")), []
     for query in range(len(cloud)):
         others = cloud.cases != cloud.cases[query]
         hit, distance = (cloud.labels[others] & cloud.labels[query]).any(axis=1), distances[query, others]
-        ranked = hit[np.argsort(distance)]
-        precisions = [ranked[:k].mean() for k in (1, 5, 10)]
-        expected.append([*precisions, ranked[:10].sum() / hit.sum(), average_precision_score(hit, -distance)])
+        in_order = hit[np.argsort(distance)]
+        precisions = [in_order[:k].mean() for k in (1, 5, 10)]
+        expected.append(
+            [*precisions, in_order[:10].sum() / hit.sum(), average_precision_score(hit, -distance)]
+        )
     assert figures == pytest.approx(np.array(expected))
     per_class = [np.array(expected)[members, 2].mean() for members in cloud.labels.T]
-    assert class_mean_precision(Trained(by("v")), cloud, cloud) == pytest.approx(np.mean(per_class))
+    assert answer(Trained(by("v")), cloud, cloud).class_mean() == pytest.approx(np.mean(per_class))
 
 
 def test_chance_is_the_mean_over_every_order():
@@ -74,13 +81,38 @@ def test_precision_against_recall_is_read_at_the_hit_that_reaches_it():
 
 def test_ties_go_to_the_lower_id_and_the_own_case_is_left_out():
     images = examples_of(np.ones((5, 1), bool), [0, 0, 1, 2, 3], ids=[1, 2, 9, 4, 7], v=[0, 0, 1, -1, 1])
-    assert whole(rank(Trained(by("v")), images, images))[0].tolist() == [3, 4, 2, NOTHING, NOTHING]
-    assert whole(rank(Trained(by("v")), images, images, depth=2))[0].tolist() == [3, 4]
+    assert ranked(by("v"), images, images)[0].tolist() == [3, 4, 2, NOTHING, NOTHING]
+    assert ranked(by("v"), images, images, depth=2)[0].tolist() == [3, 4]
+
+
+def test_near_ties_that_float32_cannot_order_are_settled():
+    rng = np.random.default_rng(0)
+    points = (np.eye(8)[0] + rng.normal(0, 1e-7, (200, 8))).astype(np.float32)
+    points[0] = -1
+    images = examples_of(np.ones((200, 1), bool), np.arange(200), v=points)
+    [distances] = cdist(points[:1], points[1:])
+    assert len(np.unique(distances.astype(np.float32))) < 10
+    assert (ranked(by("v"), images.take([0]), images, depth=10) == np.argsort(distances)[:10] + 1).all()
+
+
+@pytest.mark.parametrize("distance", DISTANCES, ids=lambda distance: f"{distance.name}-{distance.kinds[0]}")
+def test_all_pairs_stay_within_the_rounding_that_the_ranking_allows_for(distance):
+    rng = np.random.default_rng(0)
+    if distance.kinds == ("gaussian",):
+        rows = np.hstack([rng.normal(size=(150, 3)), rng.uniform(1, 2, (150, 1)) * np.eye(3).ravel()])
+    else:  # from even to sparse, and some with all in one bin
+        rows = rng.random((150, 300)) ** np.geomspace(0.1, 3000, 150)[:, None]
+        rows /= rows.sum(axis=1, keepdims=True)
+        rows += 1e4 * (distance.name == "euclidean")
+    rows = rows.astype(np.float32).astype(np.float64)
+    exact = crossed(distance.code, rows[::7].copy(), rows)
+    error = np.abs(all_pairs(distance.code, rows[::7], rows) - exact)
+    assert (error < ROUNDING * (1 + exact.max(axis=1, keepdims=True)) / 2).all()
 
 
 def test_a_hierarchy_reranks_its_shortlist_by_the_group_that_wins(cloud):
     tree = by("v", Branch(("a",), by("w")), Branch(("b", "c"), by("v")))
-    found = whole(rank(Trained(tree), cloud, cloud))
+    found = ranked(tree, cloud, cloud)
     v, w = (cdist(cloud.vectors(name), cloud.vectors(name)) for name in "vw")
     winners = set()
     for query in range(len(cloud)):
@@ -92,7 +124,7 @@ def test_a_hierarchy_reranks_its_shortlist_by_the_group_that_wins(cloud):
             shortlist.sort(key=(w if lead > 0 else v)[query].__getitem__)
             assert found[query, :237].tolist() == shortlist + rest
     assert winners == {True, False}
-    assert (whole(rank(Trained(tree), cloud, cloud, depth=10)) == found[:, :10]).all()
+    assert (ranked(tree, cloud, cloud, depth=10) == found[:, :10]).all()
 
 
 def test_the_class_mean_counts_each_class_with_queries_alike():

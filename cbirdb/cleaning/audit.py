@@ -12,12 +12,12 @@ import pyarrow as pa
 from cbirdb.errors import CbirError
 from cbirdb.learning.blas import single_threaded_blas
 from cbirdb.learning.doubts import NONE, doubts_of, pooled, unseen_scores
+from cbirdb.metadata.examples import load_examples
 from cbirdb.metadata.merge import label_column
 from cbirdb.progress import Progress
 from cbirdb.search.query import is_whole
 from cbirdb.store import images
 from cbirdb.store.database import Database
-from cbirdb.store.examples import load_examples
 
 if TYPE_CHECKING:
     from cbirdb.output.sheet import Block

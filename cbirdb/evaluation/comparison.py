@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbirdb.arrays import Array
-from cbirdb.evaluation.ranking import Ranker, feature_vectors
+from cbirdb.evaluation.ranking import Ranker, Ranking, feature_vectors
 from cbirdb.evaluation.scores import SHOWN, class_mean, find_hits, precision_at
 from cbirdb.learning.calibration import Calibration, nearest_by_class, own_scores
 from cbirdb.learning.examples import Examples, Trained
@@ -94,17 +94,17 @@ def compare(
 
 
 def answer(trained: Trained, queries: Examples, gallery: Examples) -> Answers:
-    ranker = Ranker(trained, queries, gallery, np.float32)
+    ranker = Ranker(trained, queries, gallery)
     scores = own_scores(trained.metric, partial(feature_vectors, trained, queries), queries.labels.shape)
 
-    def block_answers(block: slice) -> Answers:
-        distances, labels = ranker.root_distances(block), queries.labels[block]
-        [(_, found)] = ranker.rank_for_each(block, [None], SHOWN, distances)
+    def block_answers(ranking: Ranking) -> Answers:
+        block, found = ranking.block, ranker.reranked(ranking, SHOWN)
+        labels = queries.labels[block]
         precision = precision_at(find_hits(labels, gallery.labels, found), found, SHOWN)
-        nearest = nearest_by_class(distances, gallery.labels)
+        nearest = nearest_by_class(ranking.distances, gallery.labels)
         return Answers(labels, precision, nearest, scores[block], queries.cases[block])
 
-    return _joined(list(ranker.each_block(block_answers)))
+    return _joined(list(ranker.each_block(block_answers, exact=SHOWN)))
 
 
 def _joined(parts: list[Answers]) -> Answers:

@@ -1,4 +1,7 @@
-"""Ranking a gallery for many queries by brute force, in the order that a search gives."""
+"""Ranking a gallery for many queries by brute force, in the order that a search gives.
+
+All pairs are compared in float32. Near ties among the first places are then settled as a search settles them.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
@@ -9,105 +12,115 @@ from cbirdb.arrays import Array, Ids
 from cbirdb.distances import crossed, distance_for
 from cbirdb.hierarchy import descend, shortlist_size
 from cbirdb.learning.examples import Examples, Trained
+from cbirdb.learning.pairs import ROUNDING, all_pairs
 from cbirdb.metric import Branch, Metric
-from cbirdb.threads import streamed
+from cbirdb.threads import CORES, streamed
 
 Result = TypeVar("Result")
 
 NOTHING = -1  # fills a ranking where the query's own case was left out
-PAIRS_IN_BLOCK = 250_000
-QUERIES_IN_BLOCK = 64
+PAIRS_IN_BLOCK = 1_000_000
+QUERIES_IN_BLOCK = 128
 
 
 class Ranking(NamedTuple):
-    queries: slice  # the rows of the queries that this block answers
-    found: Ids  # query x place: rows of the gallery, nearest first
+    """By the root of a metric, with a row for each query of a block."""
 
-
-def rank(
-    trained: Trained,
-    queries: Examples,
-    gallery: Examples,
-    shortlist: int | None = None,
-    depth: int | None = None,
-) -> Iterator[Ranking]:
-    """Each query's ranking of the gallery, or its first `depth` places, a block of queries at a time."""
-    ranker = Ranker(trained, queries, gallery)
-    return ranker.each_block(lambda block: ranker.rank(block, shortlist, depth))
+    block: slice
+    distances: Array  # to each row of the gallery
+    found: Ids  # rows of the gallery, nearest first
 
 
 class Ranker:
     """Reads every vector when it is made, so that other threads can rank without the database."""
 
-    def __init__(
-        self, trained: Trained, queries: Examples, gallery: Examples, precision: type = np.float64
-    ) -> None:
-        """A search settles its order in float64. float32 is faster, and may swap near ties."""
+    def __init__(self, trained: Trained, queries: Examples, gallery: Examples) -> None:
         self._metric, self._queries, self._gallery = trained.metric, queries, gallery
-        self._kinds = {**gallery.kinds, **dict.fromkeys(trained.transforms, "vector")}
-        self._asking = _vectors(trained, queries, precision)
-        self._held = self._asking if gallery is queries else _vectors(trained, gallery, precision)
-        # `descend` breaks ties by the numbers it is given, so it gets each image's place among the ids.
-        self._by_id = np.argsort(gallery.ids)
-        self._cases = gallery.cases[self._by_id]
+        kinds = {**gallery.kinds, **dict.fromkeys(trained.transforms, "vector")}
+        terms = [term for node in trained.metric.nodes() for term in node.terms]
+        self._codes = {term.name: distance_for(term.distance, kinds[term.feature]).code for term in terms}
+        self._asking, self._held = _vectors(trained, queries), _vectors(trained, gallery)
+        # Ties go to the lower id, so images are known here by their places among the ids.
+        self._rows = np.argsort(gallery.ids)
+        self._places = np.argsort(self._rows)
         self._voters = {
-            branch.classes: in_classes(gallery, branch.classes)
+            branch.classes: in_classes(gallery, branch.classes)[self._rows]
             for node in trained.metric.nodes()
             for branch in node.branches
         }
 
-    def each_block(self, job: Callable[[slice], Result]) -> Iterator[Result]:
-        """A job's result for each block of queries, in order, worked out on all cores."""
-        size = max(1, min(QUERIES_IN_BLOCK, PAIRS_IN_BLOCK // max(len(self._gallery), 1)))
-        starts = range(0, len(self._queries), size)
-        return streamed(job, (slice(start, start + size) for start in starts), ahead=2)
+    def each_block(self, job: Callable[[Ranking], Result], exact: int) -> Iterator[Result]:
+        """A job's result for each block of queries, in order, worked out on all cores.
 
-    def rank(self, block: slice, shortlist: int | None = None, depth: int | None = None) -> Ranking:
-        return self.rank_for_each(block, [shortlist], depth)[0]
+        The first `exact` places, and a hierarchy's usual shortlist, are exactly those of a search.
+        """
+        if self._metric.branches:
+            exact = max(exact, shortlist_size(len(self._gallery)))
+        count = len(self._queries)
+        size = max(1, min(QUERIES_IN_BLOCK, PAIRS_IN_BLOCK // len(self._gallery), -(-count // CORES)))
+        blocks = (slice(start, start + size) for start in range(0, count, size))
+        return streamed(lambda block: job(self._rank(block, exact)), blocks, ahead=2)
 
-    def root_distances(self, block: slice) -> Array:
-        """Query x row of the gallery."""
-        return self._distances(self._metric, block, slice(None))
+    def reranked(self, ranking: Ranking, depth: int | None = None, shortlist: int | None = None) -> Ids:
+        """The first `depth` places once a hierarchy has voted. Without a depth, all of them."""
+        if not self._metric.branches:
+            return ranking.found[:, :depth]
+        found = ranking.found[:, :depth].copy()
+        for row, (order, distances) in enumerate(zip(ranking.found, ranking.distances, strict=True)):
+            allowed = int(np.count_nonzero(order != NOTHING))
+            first = order[: min(shortlist or shortlist_size(allowed), allowed)]
+            first = self._descend(ranking.block.start + row, first, distances[first])[:depth]
+            found[row, : len(first)] = first
+        return found
 
-    def rank_for_each(
-        self, block: slice, shortlists: list[int | None], depth: int | None, root: Array | None = None
-    ) -> list[Ranking]:
-        """A ranking for each length of shortlist. They share the root's distances."""
-        distances = (self.root_distances(block) if root is None else root)[:, self._by_id]
-        width = len(self._gallery) if depth is None else depth
-        found = np.full((len(shortlists), len(distances), width), NOTHING, np.int64)
-        for row, query in enumerate(range(len(self._queries))[block]):
-            allowed = np.flatnonzero(self._cases != self._queries.cases[query])
-            usual = shortlist_size(len(allowed))
-            sizes = [(size or usual) if self._metric.branches else 0 for size in shortlists]
-            nearest = allowed[_nearest_first(distances[row, allowed], max(width, *sizes))]
-            for ranking, size in zip(found, sizes, strict=True):
-                order = self._reranked(query, nearest, distances[row], size)[:width]
-                ranking[row, : len(order)] = self._by_id[order]
-        return [Ranking(block, ranking) for ranking in found]
+    def _rank(self, block: slice, exact: int) -> Ranking:
+        distances = self._total(self._metric, lambda code, asking, held: all_pairs(code, asking[block], held))
+        own = self._queries.cases[block, None] == self._gallery.cases
+        # The bits of a distance sort as it does, and one integer sorts far faster than `argsort` does.
+        keys = distances.astype(np.float32).view(np.uint32).astype(np.uint64) << 32
+        keys |= self._places.astype(np.uint64)
+        keys[own] |= np.uint64(1 << 63)
+        keys.sort()
+        found = self._rows[keys.astype(np.uint32)]
+        weight = sum(term.weight for term in self._metric.terms)
+        for row, allowed in enumerate(len(self._gallery) - own.sum(axis=1)):
+            found[row, allowed:] = NOTHING
+            order, slack = found[row, :allowed], ROUNDING * (weight + distances[row].max())
+            self._settle(block.start + row, order, distances[row, order], exact, slack)
+        return Ranking(block, distances, found)
 
-    def _reranked(self, query: int, nearest: Ids, distances: Array, shortlist: int) -> Ids:
-        if not shortlist:
-            return nearest
+    def _settle(self, query: int, order: Ids, distances: Array, exact: int, slack: float) -> None:
+        """Measure again those that rounding may have swapped in or into the first places, and reorder."""
+        if not len(order):
+            return
+        count = np.count_nonzero(distances <= distances[:exact][-1] + 2 * slack)
+        order, distances = order[:count], distances[:count]
+        tied = np.flatnonzero(np.diff(distances) <= 2 * slack)
+        if len(tied):
+            unsure = np.union1d(tied, tied + 1)
+            distances[unsure] = self._measure(self._metric, query, order[unsure])
+            order[:] = order[np.lexsort((self._places[order], distances))]
 
+    def _descend(self, query: int, first: Ids, distances: Array) -> Ids:
         def members(branch: Branch, places: Ids) -> Array:
-            return np.asarray(self._voters[branch.classes][self._by_id[places]])
+            return np.asarray(self._voters[branch.classes][places])
 
         def measure(node: Metric, places: Ids) -> Array:
-            return self._distances(node, slice(query, query + 1), self._by_id[places]).ravel()
+            return self._measure(node, query, self._rows[places])
 
-        first = nearest[:shortlist]
-        reordered, _, _ = descend(self._metric, first, distances[first], members, measure)
-        return np.concatenate([reordered, nearest[shortlist:]])
+        places, _, _ = descend(self._metric, self._places[first], distances, members, measure)
+        return self._rows[places]
 
-    def _distances(self, node: Metric, queries: slice, rows: Ids | slice) -> Array:
+    def _measure(self, node: Metric, query: int, rows: Ids) -> Array:
+        def in_float64(code: int, asking: Array, held: Array) -> Array:
+            return crossed(code, asking[query, None].astype(np.float64), held[rows].astype(np.float64))
+
+        return self._total(node, in_float64).ravel()
+
+    def _total(self, node: Metric, compare: Callable[[int, Array, Array], Array]) -> Array:
         weighted = (
             term.weight
-            * crossed(
-                distance_for(term.distance, self._kinds[term.feature]).code,
-                self._asking[term.feature][queries],
-                self._held[term.feature][rows],
-            )
+            * compare(self._codes[term.name], self._asking[term.feature], self._held[term.feature])
             for term in node.terms
             if term.weight
         )
@@ -124,16 +137,5 @@ def feature_vectors(trained: Trained, examples: Examples, feature: str) -> Array
     return transform.apply(examples.vectors) if transform else examples.vectors(feature)
 
 
-def _vectors(trained: Trained, examples: Examples, precision: type) -> dict[str, Array]:
-    return {
-        feature: np.ascontiguousarray(feature_vectors(trained, examples, feature), precision)
-        for feature in trained.metric.features()
-    }
-
-
-def _nearest_first(distances: Array, count: int) -> Ids:
-    """The places of the `count` least distances. Ties keep their order."""
-    if count >= len(distances):
-        return np.argsort(distances, kind="stable")
-    near = np.flatnonzero(distances <= np.partition(distances, count)[count])
-    return near[np.argsort(distances[near], kind="stable")[:count]]
+def _vectors(trained: Trained, examples: Examples) -> dict[str, Array]:
+    return {feature: feature_vectors(trained, examples, feature) for feature in trained.metric.features()}

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cbirdb.arrays import Array, Ids
-from cbirdb.evaluation.ranking import NOTHING, rank
-from cbirdb.learning.examples import Examples, Trained
+from cbirdb.evaluation.ranking import NOTHING
 
 FIGURES = ("precision_at_1", "precision_at_5", "precision_at_10", "recall_at_10", "map")
 HEADLINE = FIGURES.index("precision_at_10")
@@ -24,21 +23,8 @@ class Scores(NamedTuple):
     by_recall: Array  # x RECALL_PERCENTS: precision at the first result that reaches that recall
 
 
-def class_mean_precision(trained: Trained, queries: Examples, gallery: Examples, k: int = 10) -> float:
-    """Precision at k, averaged over each class's queries and then over the classes that have any."""
-    if not len(queries):
-        return 0.0
-    precisions = [
-        precision_at(find_hits(queries.labels[block], gallery.labels, found), found, k)
-        for block, found in rank(trained, queries, gallery, depth=k)
-    ]
-    return float(class_mean(np.concatenate(precisions), queries.labels))
-
-
 def find_hits(asked: Array, held: Array, found: Ids) -> Array:
     """Query x place: whether the result there shares a label with its query."""
-    if not len(held):
-        return np.zeros(found.shape, bool)
     shares_label = asked.astype(np.float32) @ held.T.astype(np.float32) > 0
     return np.asarray(np.take_along_axis(shares_label, found, axis=1) & (found != NOTHING))
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cbirdb.arrays import Array, Ids
-from cbirdb.evaluation.ranking import NOTHING, Ranker, feature_vectors, in_classes
-from cbirdb.evaluation.scores import SHOWN, Scores, find_hits, precision_at, score
+from cbirdb.evaluation.ranking import NOTHING, Ranker, Ranking, feature_vectors, in_classes
+from cbirdb.evaluation.scores import SCOPES, SHOWN, Scores, find_hits, precision_at, score
 from cbirdb.learning.examples import Examples, Trained
 
 SHORTLISTS = (10, 20, 50, 100, 200, 500, 1000)
@@ -42,17 +42,16 @@ def answer(
     """Block by block. The gallery's own labels vote. `labels`, in the queries' classes, decide the hits."""
     ranker = Ranker(trained, queries, gallery)
 
-    def answer_block(block: slice) -> Answers:
-        asked = queries.labels[block]
-        found, *others = (ranking.found for ranking in ranker.rank_for_each(block, [None, *shortlists], None))
-        tops = [other[:, :SHOWN] for other in others]
+    def answer_block(ranking: Ranking) -> Answers:
+        asked, found = queries.labels[ranking.block], ranker.reranked(ranking)
+        tops = (ranker.reranked(ranking, SHOWN, shortlist) for shortlist in shortlists)
         swept = [precision_at(find_hits(asked, labels, top), top, SHOWN) for top in tops]
-        first = np.full((len(found), SHOWN), NOTHING)
-        first[:, : found.shape[1]] = np.where(found == NOTHING, NOTHING, gallery.ids[found])[:, :SHOWN]
+        first, shown = np.full((len(found), SHOWN), NOTHING), found[:, :SHOWN]
+        first[:, : shown.shape[1]] = np.where(shown == NOTHING, NOTHING, gallery.ids[shown])
         scores = score(find_hits(asked, labels, found), found)
         return Answers(scores, first, np.reshape(swept, (len(swept), len(found))).T)
 
-    return ranker.each_block(answer_block)
+    return ranker.each_block(answer_block, exact=max(*SCOPES, *shortlists))
 
 
 def scatters(trained: Trained, queries: Examples) -> Iterator[Scatter]:

@@ -5,6 +5,7 @@ import numpy as np
 from cbirdb.arrays import Array
 from cbirdb.learning.embedding import Embedding, worth
 from cbirdb.learning.examples import Examples
+from cbirdb.threads import streamed
 from cbirdb.transform import Transform, as_landmarks, similarities
 
 MOST_EXACT, MOST_EXAMPLES = 5000, 50_000
@@ -13,7 +14,7 @@ PENALTY = 0.25
 # The penalty shrinks a small class's scores most, even at equal weight. It gets back this much for each
 # factor of e that it is smaller than the largest, up to a limit: a class of one must not win every doubt.
 _LIFT, _MOST_RARITY = 0.05, 8.0
-_BATCH = 4096
+_BATCH = 2048
 _ABSENT = -10.0  # the score of a class that has no example
 
 
@@ -61,16 +62,20 @@ def _through_landmarks(
     """The same loss over all the points, among functions of the landmarks alone (Nystroem's method)."""
     from scipy.linalg import cho_factor, cho_solve
 
-    def kernel(rows: Array | slice) -> Array:
-        # In float64, because the normal equations square the condition number.
-        return similarities([points[rows].astype(np.float64) for points in parts], landmarks)
-
-    gram, moments = PENALTY * kernel(chosen), np.zeros((len(landmarks[0]), targets.shape[1]))
-    gram[np.diag_indices_from(gram)] += 1e-4  # two landmarks may be the same picture
-    for start in range(0, len(targets), _BATCH):
+    def sums(start: int) -> tuple[Array, Array, Array]:
+        """Of a batch: the kernel's rows for the landmarks in it, and its share of the normal equations."""
         rows = slice(start, start + _BATCH)
-        roots = np.sqrt(weights[rows])[:, None]
-        near = kernel(rows) * roots
-        gram += near.T @ near
-        moments += near.T @ (targets[rows] * roots)
+        # In float64, because the normal equations square the condition number.
+        near = similarities([points[rows].astype(np.float64) for points in parts], landmarks)
+        own, roots = near[chosen[rows]], np.sqrt(weights[rows])[:, None]
+        near *= roots
+        return own, near.T @ near, near.T @ (targets[rows] * roots)
+
+    gram = np.eye(len(landmarks[0])) * 1e-4  # two landmarks may be the same picture
+    moments, done = np.zeros((len(gram), targets.shape[1])), 0
+    for own, squares, products in streamed(sums, range(0, len(targets), _BATCH), ahead=1):
+        gram[done : done + len(own)] += PENALTY * own
+        gram += squares
+        moments += products
+        done += len(own)
     return np.asarray(cho_solve(cho_factor(gram, overwrite_a=True), moments))

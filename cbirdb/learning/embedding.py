@@ -1,13 +1,17 @@
 """The features that tell the classes apart best, each on its principal axes and with a share by its merit."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from cbirdb.arrays import Array
 from cbirdb.learning.examples import Examples
+from cbirdb.threads import streamed
 from cbirdb.transform import own_components, rooted, standardised
+
+Result = TypeVar("Result")
 
 MOST_EXAMPLES = 2500
 MOST_FEATURES, LEAST_SHARE = 8, 0.01
@@ -31,8 +35,8 @@ class Embedding:
 
     def parts(self, examples: Examples) -> list[Array]:
         """Image x axis for each feature. The mean square of the distance between two images is about 1."""
-        pieces = (
-            own_components(self.arrays, [*map(batch.vectors, self.inputs)]) for batch in batches(examples)
+        pieces = in_batches(
+            lambda read: own_components(self.arrays, [*map(read, self.inputs)]), self.inputs, examples
         )
         return [np.vstack(rows, dtype=np.float32) for rows in zip(*pieces, strict=True)]
 
@@ -40,11 +44,19 @@ class Embedding:
 def fit_embedding(examples: Examples) -> Embedding:
     examples = examples.sample(MOST_EXAMPLES)
     folds = [held for held in examples.folds(_FOLDS) if held.any() and not held.all()]
-    fitted, weights = {}, {}
-    for feature, kind in examples.kinds.items():
-        own, components = fitted[feature] = _own_axes(examples.vectors(feature), kind)
+
+    def fit(feature: tuple[Array, str]) -> tuple[dict[str, Array], Array, float]:
+        own, components = _own_axes(*feature)
         # A wide feature holds more than a linear model gets out of it.
-        weights[feature] = _merit(components, examples, folds) ** _MERIT_POWER * len(own["axes"]) ** 0.125
+        return (
+            own,
+            components,
+            _merit(components, examples, folds) ** _MERIT_POWER * len(own["axes"]) ** 0.125,
+        )
+
+    read = ((examples.vectors(feature), kind) for feature, kind in examples.kinds.items())
+    fitted = dict(zip(examples.kinds, streamed(fit, read, ahead=1), strict=True))
+    weights = {feature: weight for feature, (*_, weight) in fitted.items()}
     best = sorted(weights, key=lambda feature: -weights[feature])[:MOST_FEATURES]
     best = [
         feature for feature in best if weights[feature] >= LEAST_SHARE * sum(map(weights.__getitem__, best))
@@ -53,15 +65,20 @@ def fit_embedding(examples: Examples) -> Embedding:
 
     arrays = {"clip": np.array([CLIP])}
     for place, (feature, share) in enumerate(shares.items()):
-        own, components = fitted[feature]
+        own, components, _ = fitted[feature]
         count = max(FEWEST_AXES, round(share * MOST_AXES))
         own["axes"] = own["axes"][:, :count] / (np.sqrt(2) * spread(components[:, :count]))
         arrays |= {f"{key}_{place}": array.astype(np.float64, order="C") for key, array in own.items()}
     return Embedding(shares, arrays)
 
 
-def batches(examples: Examples) -> Iterator[Examples]:
-    return map(examples.take, np.split(np.arange(len(examples)), range(_BATCH, len(examples), _BATCH)))
+def in_batches(
+    job: Callable[[Callable[[str], Array]], Result], features: Sequence[str], examples: Examples
+) -> Iterator[Result]:
+    """A job's result for each batch's vectors, on all cores. Only the calling thread reads them."""
+    batches = np.split(examples.ids, range(_BATCH, len(examples), _BATCH))
+    read = ({feature: examples.read(feature, ids) for feature in features} for ids in batches)
+    return streamed(lambda vectors: job(vectors.__getitem__), read, ahead=1)
 
 
 def principal_axes(centred: Array, most: int) -> Array:

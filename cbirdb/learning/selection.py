@@ -16,9 +16,8 @@ _WORST = np.iinfo(np.int64).max
 
 @dataclass(frozen=True)
 class Task:
-    """Images that query the others. The matrices are queries x images."""
+    """Each image queries the others. The matrices are query x image."""
 
-    queries: Ids  # their rows among the images
     worth: Ids
     color: Array  # the colour distance; infinite where the query may not find the image
     hits: Array
@@ -29,19 +28,16 @@ class Task:
         findable = cases[:, None] != cases
         hits = (labels.astype(np.float32) @ labels.T.astype(np.float32) > 0) & findable
         worth = labels @ (_CLASS_WORTH // np.maximum(labels.sum(axis=0), 1))
-        return cls(np.arange(len(cases)), worth, np.where(findable, color, np.inf).astype(np.float32), hits)
+        return cls(worth, np.where(findable, color, np.inf).astype(np.float32), hits)
 
     def squares(self, values: Array) -> Array:
         """What one value adds to the squared Euclidean distances."""
-        return np.asarray(np.square(values[self.queries, None] - values))
-
-    def similarity(self, wc: float, squares: Array) -> Array:
-        """S, rounded as the wrapper rounds it."""
-        return np.float32(wc) * self.color + np.float32(1 - wc) * np.sqrt(squares)
+        return np.asarray(np.square(values[:, None] - values))
 
     def loss(self, wc: float, squares: Array) -> int:
         """The misses in all top tens, each at its query's worth. Of equals, a miss comes first."""
-        keys = self.similarity(wc, squares).view(np.uint32) << 1 | self.hits
+        similarity = np.float32(wc) * self.color + np.float32(1 - wc) * np.sqrt(squares)  # as the wrapper's
+        keys = similarity.view(np.uint32) << 1 | self.hits
         if keys.shape[1] > wrapper.TOP:
             keys = np.partition(keys, wrapper.TOP - 1)[:, : wrapper.TOP]
         return int(self.worth @ (wrapper.TOP - (keys & 1).sum(axis=1, dtype=np.int64)))
@@ -52,6 +48,10 @@ def forward_selection(task: Task, values: Array, wc: float, most: int, patience:
 
     It ends once more than `patience` steps in a row gain nothing, and those steps are dropped.
     """
+    # Constant columns, such as empty bins, all score alike, so no more are needed than can be taken.
+    constant = (values == values[:1]).all(axis=0)
+    columns = np.flatnonzero(~constant | (np.cumsum(constant) <= most))
+    values = values[:, columns]
     blocks, squares = wrapper.in_blocks(values), np.zeros_like(task.color)
     taken = np.arange(len(blocks) * wrapper.LANES) >= values.shape[1]
     record, on_trial = task.loss(wc, squares), []
@@ -59,7 +59,7 @@ def forward_selection(task: Task, values: Array, wc: float, most: int, patience:
         best, loss = _best_addition(task, blocks, taken.reshape(len(blocks), -1), wc, squares)
         squares += task.squares(values[:, best])
         taken[best] = True
-        on_trial.append(best)
+        on_trial.append(int(columns[best]))
         if loss < record:
             yield from on_trial
             record, on_trial = loss, []
@@ -68,12 +68,12 @@ def forward_selection(task: Task, values: Array, wc: float, most: int, patience:
 
 
 def _best_addition(task: Task, blocks: Array, taken: Array, wc: float, squares: Array) -> tuple[int, int]:
-    order = np.argsort(task.similarity(wc, squares))
-    near = wrapper.walks(order, np.float32(wc) * task.color, squares, task.hits)
+    color = np.float32(wc) * task.color
+    order = wrapper.rough_order(color, np.float32(1 - wc), squares)
     # With the costly queries first, a block that cannot win shows it sooner.
-    turn = np.argsort(task.worth * (near.hits[:, : wrapper.TOP].sum(axis=1, dtype=np.int64) - wrapper.TOP))
-    near = wrapper.Walks(*(matrix[turn] for matrix in near))
-    queries, worth = task.queries[turn], task.worth[turn]
+    misses = wrapper.TOP - np.take_along_axis(task.hits, order[:, : wrapper.TOP], axis=1).sum(axis=1)
+    queries = np.argsort(-task.worth * misses)
+    near, worth = wrapper.walks(queries, order, color, squares, task.hits), task.worth[queries]
     best, least = 0, _WORST
 
     def score(block: Array) -> Array:

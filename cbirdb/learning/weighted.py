@@ -3,12 +3,14 @@
 import numpy as np
 
 from cbirdb.arrays import Array
-from cbirdb.distances import DISTANCES, crossed
+from cbirdb.distances import DISTANCES
 from cbirdb.errors import CbirError
 from cbirdb.learning.examples import Examples, Trained
+from cbirdb.learning.pairs import all_pairs
 from cbirdb.learning.selection import Task
 from cbirdb.metric import Metric, Term
 from cbirdb.progress import Progress
+from cbirdb.threads import streamed
 
 MOST_EXAMPLES = 500
 _SHARPNESS = 8.0  # the weights' sum at the start, for distances with a median of 1
@@ -22,9 +24,10 @@ def fit_weighted(examples: Examples, name: str, progress: Progress) -> Trained:
     examples = examples.sample(MOST_EXAMPLES)
     task = Task.of(np.zeros((len(examples),) * 2), examples.labels, examples.cases)
     terms, matrices = [], []
-    for done, feature in enumerate(features):
+    read = ((examples.vectors(feature), examples.kinds[feature]) for feature in features)
+    best = streamed(lambda each: _best_distance(*each, task), read)
+    for done, (feature, (distance, matrix)) in enumerate(zip(features, best, strict=True)):
         progress(f"training {name}", done, len(features))
-        distance, matrix = _best_distance(examples, feature, task)
         usual = float(np.median(matrix)) or 1.0
         terms.append(Term(feature, distance, 1 / usual))
         matrices.append(matrix / np.float32(usual))
@@ -35,11 +38,10 @@ def fit_weighted(examples: Examples, name: str, progress: Progress) -> Trained:
     return Trained(Metric(tuple(term for term in metric.terms if term.weight)), notes=notes)
 
 
-def _best_distance(examples: Examples, feature: str, task: Task) -> tuple[str, Array]:
+def _best_distance(rows: Array, kind: str, task: Task) -> tuple[str, Array]:
     """The distance with the best precision at 10 by itself, and its matrix."""
-    rows = np.ascontiguousarray(examples.vectors(feature), np.float32)
-    fitting = (distance for distance in DISTANCES if examples.kinds[feature] in distance.kinds)
-    matrices = {distance.name: crossed(distance.code, rows, rows).astype(np.float32) for distance in fitting}
+    fitting = (distance for distance in DISTANCES if kind in distance.kinds)
+    matrices = {each.name: all_pairs(each.code, rows, rows).astype(np.float32) for each in fitting}
     return min(matrices.items(), key=lambda pair: task.loss(0.5, np.square(pair[1])))
 
 

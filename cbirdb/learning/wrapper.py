@@ -18,7 +18,7 @@ _CHECK_EVERY = 8
 
 
 class Walks(NamedTuple):
-    """For each query a row of its neighbours, nearest first."""
+    """For each query a row of its neighbours, in their `rough_order`."""
 
     rows: Array
     color: Array  # the weighted colour term; infinite for a neighbour that may not be found
@@ -41,9 +41,36 @@ def _key(color: float, weight: np.float32, squares: float, hit: int) -> np.uint3
     return np.uint32((np.float32(color + weight * np.sqrt(squares)).view(np.uint32) << 1) | hit)
 
 
+def rough_order(color: Array, weight: np.float32, squares: Array) -> Array:
+    """Each query's neighbours by S without its last bits. Those carry the row, which spares an `argsort`."""
+    last_bits = _last_bits(len(color))
+    keys = _rough_keys(color, weight, squares, last_bits)
+    keys.sort()
+    keys &= last_bits
+    return keys
+
+
 @kernel
-def walks(rows: Array, color: Array, squares: Array, hits: Array) -> Walks:
-    """Put the neighbours in the order `rows`. The rows are filled to whole strides with unfindable ones."""
+def _last_bits(rows: int) -> np.uint32:
+    """A mask that is wide enough for the number of any row."""
+    mask = 1
+    while mask < rows:
+        mask = 2 * mask + 1
+    return np.uint32(mask)
+
+
+@kernel
+def _rough_keys(color: Array, weight: np.float32, squares: Array, last_bits: np.uint32) -> Array:
+    keys = np.empty(color.shape, np.uint32)
+    for query in range(len(keys)):
+        for row in range(len(keys)):
+            keys[query, row] = _key(color[query, row], weight, squares[query, row], 0) & ~last_bits | row
+    return keys
+
+
+@kernel
+def walks(queries: Array, rows: Array, color: Array, squares: Array, hits: Array) -> Walks:
+    """These queries' neighbours in the order `rows`, filled to whole strides with unfindable ones."""
     shape = len(rows), max(-(-rows.shape[1] // STRIDE) * STRIDE, STRIDE)
     ordered = Walks(
         np.zeros(shape, np.uint32),
@@ -51,11 +78,11 @@ def walks(rows: Array, color: Array, squares: Array, hits: Array) -> Walks:
         np.zeros(shape, np.float32),
         np.zeros(shape, np.uint8),
     )
-    for query in range(len(rows)):
+    for turn, query in enumerate(queries):
         for place, row in enumerate(rows[query]):
-            ordered.rows[query, place], ordered.hits[query, place] = row, hits[query, row]
-            ordered.color[query, place] = color[query, row]
-            ordered.squares[query, place] = squares[query, row]
+            ordered.rows[turn, place], ordered.hits[turn, place] = row, hits[query, row]
+            ordered.color[turn, place] = color[query, row]
+            ordered.squares[turn, place] = squares[query, row]
     return ordered
 
 
@@ -69,7 +96,7 @@ def losses(
     """
     rows, color, squares, hits = near
     lost, top = np.zeros(LANES, np.int64), np.empty(TOP * LANES, np.uint32)
-    keys = np.empty(STRIDE * LANES, np.uint32)
+    keys, ordered_bits = np.empty(STRIDE * LANES, np.uint32), ~_last_bits(len(block))
     for query in range(len(queries)):
         own = queries[query]
         top[:] = 0xFFFFFFFE
@@ -78,7 +105,7 @@ def losses(
                 tenth = np.uint32(0)
                 for lane in range(LANES):
                     tenth = max(tenth, top[(TOP - 1) * LANES + lane])
-                if _key(color[query, start], weight, squares[query, start], 0) >= tenth:
+                if _key(color[query, start], weight, squares[query, start], 0) & ordered_bits >= tenth:
                     break
             for step in range(STRIDE):
                 row, hit = rows[query, start + step], hits[query, start + step]

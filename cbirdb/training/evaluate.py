@@ -18,13 +18,13 @@ from cbirdb.evaluation.splits import PAPER, UNSEEN, Split, check_protocol, make_
 from cbirdb.evaluation.trial import SHORTLISTS, Answers, Scatter, answer, scatters
 from cbirdb.learning.blas import single_threaded_blas
 from cbirdb.learning.examples import Examples, Trained
+from cbirdb.metadata.examples import load_examples
 from cbirdb.metadata.table import find_column
 from cbirdb.output.sheet import Block, Card
 from cbirdb.progress import Progress, silent
 from cbirdb.sqltext import identifier
 from cbirdb.store import images
 from cbirdb.store.database import Database
-from cbirdb.store.examples import load_examples
 from cbirdb.store.metrics import Metrics
 from cbirdb.training.unmasked import without_masks
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from cbirdb.errors import CbirError
 from cbirdb.evaluation.comparison import follow
 from cbirdb.learning.blas import single_threaded_blas
+from cbirdb.metadata.examples import load_examples
 from cbirdb.progress import Progress
 from cbirdb.store import derived, metrics
 from cbirdb.store.cache import short_hash
 from cbirdb.store.database import Database
-from cbirdb.store.examples import load_examples
 from cbirdb.store.matrices import read_ids
 from cbirdb.store.vectors import stored_features
 from cbirdb.training.train import save_trained

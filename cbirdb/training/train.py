@@ -13,11 +13,11 @@ from cbirdb.learning.blas import single_threaded_blas
 from cbirdb.learning.examples import Examples, Trained
 from cbirdb.learning.groups import check_groups, parse_groups
 from cbirdb.learning.recipes import Recipe
+from cbirdb.metadata.examples import load_examples
 from cbirdb.metadata.merge import LABEL_SETTING, label_column
 from cbirdb.progress import Progress
 from cbirdb.store import derived, images, vectors
 from cbirdb.store.database import Database
-from cbirdb.store.examples import load_examples
 from cbirdb.store.metrics import (
     DEFAULT,
     UNTRAINED,
