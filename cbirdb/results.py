@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from cbirdb.errors import CbirError
 from cbirdb.output.geojson import hits_on_slides, write_hits
 from cbirdb.read.thumbnails import thumbnail
 from cbirdb.search.diagnoses import CASES_SHOWN, diagnose
@@ -52,8 +53,7 @@ class Results:
         ranked = {"rank": np.arange(1, len(self) + 1), "cbir_id": self._ranking.ids}
         ranked |= {"distance": self._ranking.distances, "path": pa.array(self.paths, pa.string())}
         if why:
-            worded = (", ".join(f"{term} {share:.0%}" for term, share in row.items()) for row in self.why())
-            ranked["cbir_why"] = pa.array(worded, pa.string())
+            ranked["cbir_why"] = pa.array(map(_worded, self.why()), pa.string())
         with self._using() as db, db.lend(pa.table(ranked)) as found:
             return db.arrow(f"FROM {found} LEFT JOIN cbir_metadata USING (cbir_id) ORDER BY rank")
 
@@ -68,8 +68,10 @@ class Results:
     def query_thumbnail(self) -> bytes:
         if self.picture is not None:
             return thumbnail(self.picture)
+        if not isinstance(self.query.image, int | np.integer):
+            raise CbirError("the collection has no images, so there is nothing to show: ingest some first.")
         with self._using() as db:
-            return images.read_thumbnails(db, [int(self.query.image)])[0]  # type: ignore[arg-type]
+            return images.read_thumbnails(db, [int(self.query.image)])[0]
 
     def why(self) -> list[dict[str, float]]:
         """For each result, each term's share of its distance."""
@@ -121,10 +123,20 @@ class Results:
         return f"<div>{''.join(figures)}<p>{html.escape(str(self.stats))}</p></div>"
 
 
+def _worded(why: dict[str, float]) -> str:
+    """The largest share first, since a narrow column shows little more."""
+    return ", ".join(f"{term} {why[term]:.0%}" for term in sorted(why, key=lambda term: -why[term]))
+
+
 class Diagnosis(NamedTuple):
     label: str
     share: float
     cases: Results
+
+    @property
+    def heading(self) -> str:
+        """Never 100%, which is not known."""
+        return f"{self.label}: {'>99%' if self.share > 0.99 else format(self.share, '.0%')}"
 
 
 class Differential(list[Diagnosis]):
@@ -143,7 +155,5 @@ class Differential(list[Diagnosis]):
 
     def blocks(self, heading: str) -> "list[Block]":
         return [
-            block
-            for label, share, cases in self.plausible()
-            for block in cases.blocks(f"{label}: {share:.0%} for {heading}")
+            block for each in self.plausible() for block in each.cases.blocks(f"{each.heading} for {heading}")
         ]

@@ -6,12 +6,12 @@ import typer
 
 from .messages import progress_bars, say
 from .opening import opened
-from .options import Database, RowFormat
+from .options import Changed, RowFormat
 from .rows import Format, print_arrow
 
 
 def check(
-    database: Database,
+    database: Changed,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and repair nothing.")] = False,
     form: RowFormat = Format.table,
 ) -> None:

@@ -14,7 +14,7 @@ from .startup import load_library
 
 
 def demo(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to build it.")] = Path("cbirdb-demo"),
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to build it.")] = Path("cbirdb-demo"),
     form: RowFormat = Format.table,
 ) -> None:
     """Build a small collection from real images and search it."""

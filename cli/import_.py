@@ -7,11 +7,11 @@ import typer
 
 from .messages import progress_bars, say
 from .opening import created_for
-from .options import Database
+from .options import Created
 
 
 def import_(
-    database: Database,
+    database: Created,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="What `cbirdb export` wrote.")],
 ) -> None:
     """Restore an export, or add its new images."""

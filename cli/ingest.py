@@ -10,16 +10,14 @@ from cbirdb.errors import CbirError
 from .messages import progress_bars, say
 from .metadata import Case, Key, Label, LabelFolders, Worksheet
 from .opening import created_for
-from .options import Database
+from .options import Created
 
 
 def ingest(
-    database: Database,
+    database: Created,
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(
-            metavar="[PATH]...", help="Images, or folders of them. None: complete the stored ones."
-        ),
+        typer.Argument(metavar="PATH", help="Images, or folders of them. None: complete the stored ones."),
     ] = None,
     preset: Annotated[
         str | None,
@@ -64,7 +62,7 @@ def ingest(
         typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers describe the images."),
     ] = None,
 ) -> None:
-    """Add images, creating the database if need be, or add features to the stored ones."""
+    """Add images, or add features to the stored ones."""
     paths = paths or []
     inputs = [*paths, *filter(None, [masks, metadata, annotations])]
     with created_for(database, inputs) as images, progress_bars() as show:

@@ -69,7 +69,7 @@ for command in (
     remove.remove,
     check.check,
 ):
-    app.command(command.__name__.rstrip("_"))(command)
+    app.command(command.__name__.rstrip("_"), short_help=command.__doc__)(command)
 
 
 @app.callback(invoke_without_command=True)

@@ -7,7 +7,7 @@ import typer
 
 from .messages import say
 from .opening import created_for
-from .options import Database
+from .options import Created
 
 Key = Annotated[
     str | None, typer.Option(metavar="COL", help="The column that names the images. Found if left out.")
@@ -23,9 +23,9 @@ LabelFolders = Annotated[
 
 
 def metadata(
-    database: Database,
+    database: Created,
     file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="A CSV, TSV, xlsx, Parquet or JSON table.")
+        Path | None, typer.Argument(metavar="FILE", help="A CSV, TSV, xlsx, Parquet or JSON table.")
     ] = None,
     table: Annotated[
         str | None, typer.Option(metavar="NAME", help="A table of the database, in place of FILE.")

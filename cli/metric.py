@@ -14,9 +14,13 @@ from .rows import Format, print_arrow
 
 def metric(
     database: Database,
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The metric to define.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="The metric to define.")] = None,
     terms: Annotated[
-        list[str] | None, typer.Argument(metavar="[FEATURE:DISTANCE[:WEIGHT]...]", help="Its terms.")
+        list[str] | None,
+        typer.Argument(
+            metavar="TERM",
+            help="FEATURE:DISTANCE[:WEIGHT], as color:cosine:2. `cbirdb info` lists the features.",
+        ),
     ] = None,
     form: RowFormat = Format.table,
 ) -> None:

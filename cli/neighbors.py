@@ -6,11 +6,11 @@ import typer
 
 from .messages import progress_bars, say
 from .opening import existing
-from .options import Database
+from .options import Changed
 
 
 def neighbors(
-    database: Database,
+    database: Changed,
     k: Annotated[int, typer.Option("-k", metavar="N", help="How many for each image.")] = 10,
     metric: Annotated[str | None, typer.Option(metavar="NAME", help="See `cbirdb metric`.")] = None,
     where: Annotated[str | None, typer.Option(metavar="SQL", help="Only the images that meet this.")] = None,

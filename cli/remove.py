@@ -6,12 +6,12 @@ import typer
 
 from .messages import progress_bars, say
 from .opening import existing
-from .options import Database, RowFormat
+from .options import Changed, RowFormat
 from .rows import Format, print_arrow
 
 
 def remove(
-    database: Database,
+    database: Changed,
     where: Annotated[str, typer.Option(metavar="SQL", help="The condition that the images meet.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List them, and change nothing.")] = False,
     form: RowFormat = Format.table,

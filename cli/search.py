@@ -16,7 +16,7 @@ from .sheets import check_sheet, write_sheet
 
 def search(
     database: Database,
-    queries: Annotated[list[str], typer.Argument(metavar="QUERY...", help="An image file, or a cbir_id.")],
+    queries: Annotated[list[str], typer.Argument(metavar="QUERY", help="An image file, or a cbir_id.")],
     k: Annotated[
         int | None, typer.Option("-k", metavar="N", help="How many results: 10, or all within --radius.")
     ] = None,
@@ -59,7 +59,7 @@ def search(
     """Find the stored images most like each query."""
     parsed_weights = None if weights is None else _weights(weights)
     if sheet:
-        check_sheet(sheet, [database, *map(Path, queries)])
+        check_sheet(sheet, [database, *map(Path, queries), *filter(None, [mask])])
     if geojson and len(queries) > 1:
         raise CbirError("--geojson writes the hits of one query: search by each in turn.")
     with searched(database, scheduler) as images:
@@ -102,8 +102,14 @@ def search(
         )
         print_rows(["query", *tables[0].column_names], rows, form)
     for text, results in answers:
+        if not results and isinstance(_query(text), int) and not (same_case or where or radius is not None):
+            say(f"Nothing was found for {_title(text)}. Its own case or slide counts only with --same-case.")
         if results.doubtful:
             say(f"The outline of the lesion in {_title(text)} is doubtful: give one with --mask.")
+    for text, each in zip(queries, shown, strict=True):
+        for diagnosis in each.plausible() if isinstance(each, list) else ():
+            if not diagnosis.cases:  # so it has no row
+                say(f"{diagnosis.heading} for {_title(text)}, but no case of it meets the options.")
     for text in learned_from:
         say(f"Training saw {_title(text)} with its label, so the shares repeat that label and prove nothing.")
     if diagnoses:

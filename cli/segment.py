@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def segment(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images, or folders of them.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Images, or folders of them.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the masks.")],
     database: Annotated[
         Path | None, typer.Option(metavar="DB", help="Outline as this collection's supplied masks do.")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def sql(
     database: Database,
     statement: Annotated[
-        str | None, typer.Argument(metavar="[STATEMENT]", help="If left out: standard input, or a prompt.")
+        str | None, typer.Argument(metavar="STATEMENT", help="If left out: standard input, or a prompt.")
     ] = None,
     write: Annotated[bool, typer.Option("--write", help="Open for writing from the start.")] = False,
     form: RowFormat = Format.table,

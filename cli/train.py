@@ -6,12 +6,12 @@ import typer
 
 from .messages import progress_bars, say
 from .opening import existing
-from .options import Database, RowFormat
+from .options import Changed, RowFormat
 from .rows import Format, print_arrow
 
 
 def train(
-    database: Database,
+    database: Changed,
     groups: Annotated[
         str | None, typer.Option(metavar="TEXT", help='The hierarchy\'s groups: "a,b;c,d", or a JSON file.')
     ] = None,

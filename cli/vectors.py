@@ -8,14 +8,14 @@ import typer
 from .messages import progress_bars, say
 from .metadata import Key
 from .opening import created_for
-from .options import Database
+from .options import Created
 
 
 def vectors(
-    database: Database,
+    database: Created,
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE...", help="Parquet, NumPy or HDF5 files, or folders of them."),
+        typer.Argument(metavar="FILE", help="Parquet, NumPy or HDF5 files, or folders of them."),
     ],
     name: Annotated[str, typer.Option("--name", metavar="NAME", help="For the feature and its metric.")],
     key: Key = None,

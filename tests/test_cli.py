@@ -1,5 +1,6 @@
 """The commands, run as a user runs them."""
 
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -114,6 +115,28 @@ def test_stats_and_sheet_leave_standard_output_to_the_rows(clinic, tmp_path):
         assert sheet.width > 5 * sheet.height
 
 
+def test_a_sheet_that_cannot_be_drawn_gets_a_sentence(clinic, tmp_path):
+    tall = run("search", clinic, *[1] * 63, "-k", 1, "--sheet", tmp_path / "tall.webp")
+    assert (tall.status, tall.out) == (1, "") and "too tall" in tall.err
+    cbirdb.connect(empty := tmp_path / "empty.duckdb").close()
+    assert "no images" in run("search", empty, "new.jpg", "--sheet", tmp_path / "empty.png").err
+
+
+def test_why_names_the_largest_share_first(clinic):
+    [row] = rows("search", clinic, "new.jpg", "-k", 1, "--weights", "tamura=1000", "--why")
+    percents = [int(part.split()[1].rstrip("%")) for part in row["cbir_why"].split(", ")]
+    assert row["cbir_why"].startswith("tamura:") and percents == sorted(percents, reverse=True)
+
+
+def test_what_the_rows_cannot_show_is_said(tmp_path):
+    database = build_clinic(tmp_path)
+    assert run("train", database).status == 0
+    filtered = run("search", database, tmp_path / "new.jpg", "--diagnoses", "--where", "dx = 'mel'")
+    assert re.search(r"^nv: >?\d\d% for new.jpg, but no case", filtered.err, re.MULTILINE)
+    assert run("remove", database, "--where", "patient <> 'P0'").status == 0
+    assert "--same-case" in run("search", database, 1, "--metric", "histograms").err
+
+
 def test_readers_share_the_file(clinic):
     with cbirdb.connect(clinic, read_only=True):
         other = start("search", clinic, 1)
@@ -200,6 +223,7 @@ def test_info_counts_the_images(clinic):
         ("search clinic.duckdb 1 --sheet out.txt", "out.txt"),
         ("search clinic.duckdb 1 --sheet nowhere/out.png", "nowhere"),
         ("search clinic.duckdb new.jpg --sheet new.jpg", "overwrite"),
+        ("search clinic.duckdb 1 --mask new.jpg --sheet new.jpg", "overwrite"),
         ("search clinic.duckdb", "QUERY"),
         ("sql clinic.duckdb SELEC(1", "syntax"),
         ("sql clinic.duckdb FROM\udcff", "utf-8"),
