@@ -317,3 +317,14 @@ def test_a_tile_is_shown_in_its_place_on_the_slide(browser, tmp_path):
         page.shows(nearest)
         assert page.bounds("#slide .box.over") == [*tiles[nearest[0]], 64, 64]
         expect(page.at("#slide svg")).to_have_attribute("viewBox", "0 0 192 128")
+
+
+def test_a_tile_that_was_imported_as_a_vector_is_compared_without_a_slide(browser, tmp_path):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(tmp_path / "slide.h5", "w") as file:
+        file["features"], file["coords"] = np.eye(2, 4) + 1, [[0, 0], [256, 0]]
+    with cbirdb.connect(tmp_path / "tiles.duckdb") as con:
+        cbirdb.Collection(con).add_vectors(tmp_path / "slide.h5", "mine", tile_size=256)
+    with serving(tmp_path / "tiles.duckdb") as origin, Page(browser, origin) as page:
+        page.visit(id=1, same_case=True, open=2)
+        expect(page.at("#compare-pair figure")).to_have_count(2)

@@ -64,7 +64,8 @@ export async function showComparison(collection, query, results, state, signal) 
   byId("compare-title").textContent = `Similar case ${place + 1} of ${results.length}`;
   const { record } = subject;
   const panes = [pane(figures[0], "Query", query), pane(figures[1], "This case", subject)];
-  fill(byId("compare-pair"), panes, record.tile && slidePane(record));
+  // A tile that was imported as a vector has no slide to show.
+  fill(byId("compare-pair"), panes, record.tile?.slide_width && slidePane(record));
   zoomTogether(figures, byId("zoom"));
   byId("outlines-choice").hidden = !subject.outline;
   const searchByIt = el("a.button", { href: link({ ...NO_QUERY, id: result.cbir_id }) }, "Search by this case");
