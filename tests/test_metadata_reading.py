@@ -85,6 +85,7 @@ def test_json_may_nest_objects_and_lists(read):
         (["1.5", "#DIV/0!"], [1.5, None]),
         (["ne\u0301vus", "mel\0"], ["névus", "mel"]),
         (["2024/02/01"], [datetime.date(2024, 2, 1)]),
+        (['"a ""b"" , ""c""" ', '5" mole'], ['a "b" , "c"', '5" mole']),
         (["#1", "#2"], ["#1", "#2"]),
         (["True", "false"], [True, False]),
         (["01/02/2024", "03/04/2024"], ["01/02/2024", "03/04/2024"]),

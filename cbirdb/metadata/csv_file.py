@@ -38,8 +38,8 @@ def read_csv(path: Path) -> pa.Table:
 def _rows(lines: Iterable[str], delimiter: str, width: int, name: str, above: int) -> Iterator[list[str]]:
     """Each has at least `width` cells, and any beyond them are empty."""
     # A strict reader does not let a stray quote swallow the next rows, but it refuses spaces after a quote.
-    padded = re.compile(rf'" +(?=[\r\n{delimiter}]|$)')
-    lines = (padded.sub('"', line) if '" ' in line else line for line in lines)
+    padded = re.compile(rf'(?<!")("(?:"")*) +(?=[\r\n{delimiter}]|$)')
+    lines = (padded.sub(r"\1", line) if '" ' in line else line for line in lines)
     reader, done = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), 0
     try:
         for row in reader:
