@@ -27,6 +27,7 @@ from serve import Client, serving
 
 import cbirdb
 from cbirdb.regions.files import segment_files
+from cbirdb.search.diagnoses import CASES_SHOWN
 
 SIZES = 2_000, 10_000
 METRIC, TERMS = "histograms", METRICS["six_jensen_shannon"]
@@ -162,7 +163,8 @@ def searches(count, database, port, con, choices):
         if "where" in options:
             named += f", among := (SELECT list(cbir_id) FROM cbir_metadata WHERE {FILTER})"
             plain["filters"] = [{"column": "draw", "max": 0.05}]
-        plain |= {"k": K, "shares": False, "by_diagnosis": function == "cbir_diagnoses"}
+        grouped = function == "cbir_diagnoses"
+        plain |= {"k": CASES_SHOWN if grouped else K, "shares": False, "by_diagnosis": grouped}
         query, client = paths.get if picture else int, Client(port)  # an idle connection is closed
 
         def served(image):
@@ -202,7 +204,7 @@ def searches(count, database, port, con, choices):
         ("box", ways({"box": [8, 8, 64, 64]}, picture=True), "", None),
         ("why", ways({}, function="cbir_explain", read=lambda found: found.why(), flag=["--why"]), "", None),
         ("diagnoses", ways({"metric": "default"}, function="cbir_diagnoses",
-                           read=lambda found: found.by_diagnosis(5), flag=["--diagnoses"]), "", None),
+                           read=lambda found: found.by_diagnosis(), flag=["--diagnoses"]), "", None),
         (f"{len(queries)} queries (LATERAL)", many,
          "SimSIMD", lambda _: simsimd.cdist(block, matrix, "jensenshannon", threads=CORES)),
         ("cbir_euclidean to every image", {"SQL": pairs("cbir_euclidean")},
