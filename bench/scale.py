@@ -86,11 +86,9 @@ def filters(count, peers=PEERS):
         crops = Crops(images.con)
         rows = np.random.default_rng(7).choice(count, TUNING + TIMED, replace=False).tolist()
 
-        def by_sql(question):
-            among = f", among := (SELECT list(cbir_id) FROM cbir_metadata WHERE {question.condition})"
-            return search(
-                images.con, "hellinger", crops.ids[question.row], among if question.condition else ""
-            )
+        def by_sql(question, form="filter := '{}'"):
+            options = f", {form.format(question.condition)}" if question.condition else ""
+            return search(images.con, "hellinger", crops.ids[question.row], options)
 
         def by_python(question, scan=False):
             image = int(crops.ids[question.row])
@@ -99,6 +97,7 @@ def filters(count, peers=PEERS):
         def answers(questions, scan):
             return {question: np.searchsorted(crops.ids, by_python(question, scan)) for question in questions}
 
+        images.search(int(crops.ids[0]), metric="hellinger", scan=True)  # the peers are warmed too
         measured = []
         for share in SHARES:
             work = f"hellinger, keeping {share:.1%}, ms" if share < 1 else "hellinger, ms"
@@ -109,7 +108,11 @@ def filters(count, peers=PEERS):
             sql = milliseconds(by_sql, questions, 0)
             exact = answers(questions, scan=True)
             lost = sum(len({*crops.ids[exact[q]]} - {hit[1] for hit in by_sql(q)}) for q in questions)
-            for interface, times in ("SQL", sql), ("Python", python):
+            ways = {"SQL": sql, "Python": python}
+            if share < 1:
+                listing = partial(by_sql, form="among := (SELECT list(cbir_id) FROM cbir_metadata WHERE {})")
+                ways["SQL with among"] = milliseconds(listing, crops.questions(share, rows[TUNING:], 3), 0)
+            for interface, times in ways.items():
                 yield (
                     f"{work}, from {interface}",
                     f"{count:,}",
@@ -176,8 +179,10 @@ def parquet(count):
         with cbirdb.connect(path, read_only=True) as con:
             for name in names:
                 run, queries = partial(search, con, name), query_ids(con)
+                first = seconds(run, queries[0])
+                run(queries[0], ", scan := true")  # so that neither side reads its cache from the disk
                 yield (
-                    seconds(run, queries[0]),
+                    first,
                     milliseconds(run, queries, patience=20),
                     [*map(run, queries[:20])],
                 )
@@ -186,8 +191,8 @@ def parquet(count):
         with collection(count, *names) as images:
             exporting = seconds(images.export, f"{folder}/export")
         yield "export, s", f"{count:,}", exporting, *[""] * 6
-        from_file = list(searches(crop_database(count)))
-        for name, ours, theirs in zip(names, searches(f"{folder}/export"), from_file, strict=True):
+        from_folder = list(searches(f"{folder}/export"))
+        for name, ours, theirs in zip(names, from_folder, searches(crop_database(count)), strict=True):
             same = "the same" if ours[2] == theirs[2] else "OTHER"
             notes = f"{same} rows; first search {ours[0]:.2f} s and {theirs[0]:.2f} s"
             yield row(f"{name} from Parquet, ms", count, ours[1], "the database file", theirs[1], notes)

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from cbirdb.cluster.spreading import spreading
 from cbirdb.errors import CbirError, plain_errors
 from cbirdb.extension import extension_of
 from cbirdb.ingest.annotating import annotate, annotation_files
 from cbirdb.ingest.presets import set_tiling, set_up
-from cbirdb.ingest.steps import IngestReport, ingest_files, list_files, spreading
+from cbirdb.ingest.steps import IngestReport, ingest_files, list_files
 from cbirdb.metadata.attach import MetadataReport, TableSource, attach, check_columns, read_table, relink
 from cbirdb.metric import Metric, Term, Weights
 from cbirdb.neighbors import NeighborsReport, store_neighbors

@@ -12,7 +12,7 @@ import numpy as np
 from cbirdb.arrays import Array
 from cbirdb.errors import CbirError
 from cbirdb.intrinsics import log_ratio
-from cbirdb.jit import inner_kernel, kernel
+from cbirdb.jit import inner_kernel, kernel, simd_kernel
 
 # Added to denominators, so that a bin empty on both sides adds 0 without a branch.
 TINY = 1e-30
@@ -168,13 +168,18 @@ def surely_beyond(code: int, p: Array, q: Array, reach: float) -> bool:
 
 
 @kernel
-def to_form(form: int, distance: Any) -> Any:
-    """A distance, or an array of them, in one of its metric forms."""
-    if form == ROOT:
-        return np.sqrt(distance)
+def squared_form(form: int, distance: Any) -> Any:
+    """The square of a distance, or of an array of them, in one of its metric forms."""
     if form == HELLINGER:
-        return np.sqrt(-np.expm1(-distance))
-    return np.sqrt(2 * distance) if form == CHORD else distance
+        return 1 - np.exp(-distance)
+    if form == PLAIN:
+        return distance * distance
+    return 2 * distance if form == CHORD else distance
+
+
+@kernel
+def to_form(form: int, distance: Any) -> Any:
+    return np.sqrt(squared_form(form, distance))
 
 
 @kernel
@@ -205,3 +210,37 @@ def crossed(code: int, left: Array, right: Array) -> Array:
         for column in range(len(right)):
             distances[row, column] = measure(code, left[row], right[column])
     return distances
+
+
+def crossed_in_bulk(code: int, rows: Array, others: Array) -> Array:
+    """`crossed` in float32, for many rows. A bin empty on both sides adds nothing, and most colours are."""
+    if code == BHATTACHARYYA:
+        overlaps = _overlaps(rows, np.sqrt(others.T, dtype=np.float64, order="C"))
+        distances: Array = 0 - np.log(overlaps.clip(LEAST_OVERLAP, 1))
+        return distances
+    if code != GAUSSIAN:
+        used = np.flatnonzero(rows.any(axis=0) | others.any(axis=0))
+        # Filled up to whole SIMD registers.
+        rows, others = (
+            np.pad(side.take(used, axis=1), [(0, 0), (0, -len(used) % 32)]) for side in (rows, others)
+        )
+    return crossed(code, rows, others).astype(np.float32)
+
+
+@simd_kernel
+def _overlaps(rows: Array, roots: Array) -> Array:
+    """sum sqrt(p q) over each row's filled bins. `roots` has a column for each q."""
+    overlaps = np.empty((len(rows), roots.shape[1]), np.float32)
+    filled, totals = np.empty(rows.shape[1], np.uint64), np.empty(roots.shape[1])
+    for row in range(len(rows)):
+        count, totals[:] = 0, 0
+        for place in range(rows.shape[1]):
+            filled[count] = place
+            count += int(rows[row, place] > 0)
+        for place in filled[:count]:
+            root = math.sqrt(np.float64(rows[row, place]))
+            for column in range(len(totals)):
+                totals[column] += root * roots[place, column]
+        for column in range(len(totals)):
+            overlaps[row, column] = totals[column]
+    return overlaps

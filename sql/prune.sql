@@ -6,5 +6,7 @@
 -- whose lower bound passes the radius is dropped whole, and none of its images is read.
 --
 -- $1 is the query's point. $2 is the radius: the k-th distance among the images round that point, which the
--- true k-th distance cannot exceed. So one pass proves the result.
-SELECT block FROM cbir_blocks WHERE array_distance(centre, $1::FLOAT[{axes}]) - reach <= $2
+-- true k-th distance cannot exceed. So one pass proves the result. Both come as text, since DuckDB plans a
+-- prepared statement again for a value of another type than it expected.
+SELECT block FROM cbir_blocks
+WHERE array_distance(centre, $1::VARCHAR::FLOAT[{axes}]) - reach <= $2::VARCHAR::DOUBLE

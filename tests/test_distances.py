@@ -7,7 +7,7 @@ from scipy import integrate, stats
 from scipy.spatial import distance as spatial
 
 from cbirdb import CbirError
-from cbirdb.distances import DISTANCES, crossed, distance_for, from_form, paired, to_form
+from cbirdb.distances import DISTANCES, crossed, crossed_in_bulk, distance_for, from_form, paired, to_form
 from cbirdb.index.nearest import ABSOLUTE_ERROR, RELATIVE_ERROR
 
 BY_NAME = {d.name + "_gaussian" * (d.kinds == ("gaussian",)): d for d in DISTANCES}
@@ -91,3 +91,16 @@ def test_the_forms_obey_the_triangle_inequality_embed_and_map_back(name):
 def test_a_distance_that_does_not_suit_the_feature_is_refused():
     with pytest.raises(CbirError, match="no distance 'cosine' for a gaussian feature: use bhattacharyya"):
         distance_for("cosine", "gaussian")
+
+
+@pytest.mark.parametrize("name", BY_NAME)
+@pytest.mark.parametrize("concentration", [0.01, 5])
+def test_distances_in_bulk_equal_the_formula(name, concentration):
+    rows = sample(name, 60, 0, concentration=concentration).astype(np.float32)
+    if "gaussian" not in name:
+        rows[:, 100:300] = 0
+        rows /= rows.sum(axis=1, keepdims=True)
+    expected = np.stack([distances(name, rows, pivot) for pivot in rows[:7]], axis=1)
+    found = crossed_in_bulk(BY_NAME[name].code, rows, rows[:7])
+    assert found.dtype == np.float32 and found.min() >= 0
+    np.testing.assert_allclose(found, expected, rtol=RELATIVE_ERROR, atol=ABSOLUTE_ERROR)

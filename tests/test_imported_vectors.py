@@ -235,3 +235,11 @@ def test_a_plain_train_keeps_the_default_searchable_by_picture(draw, empty, tmp_
     assert "mine" not in empty.train().standings
     assert len(empty.search(tmp_path / "images" / "s0-0000.png")) == 10
     assert empty.train(name="all").standings["mine"].precision > 0.5
+
+
+def test_feedback_does_not_take_vectors_for_class_scores_by_their_name(clinic, tmp_path):
+    found = []
+    for name in "mine", "risk_scores":
+        clinic.add_vectors(write_parquet(tmp_path / "v.parquet"), name)
+        found.append(clinic.search(1, metric=name, more_like=[5], less_like=[9]).distances)
+    assert found[0] == found[1] != []

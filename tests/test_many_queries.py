@@ -49,6 +49,14 @@ def test_neighbours_are_replaced_and_go_with_removed_images(changing, draw, tmp_
     assert gone not in left and len(left[1][0]) == 1
 
 
+def test_neighbours_go_when_their_metric_changes(changing):
+    changing.neighbors(2, metric="cosine")
+    changing.define_metric("cosine", METRICS["cosine"])
+    assert len(neighbours(changing)) == 900
+    changing.define_metric("cosine", "lbp:cosine")
+    assert neighbours(changing) == {}
+
+
 def test_a_collection_without_an_index_has_neighbours_too(empty, draw, tmp_path):
     with pytest.raises(CbirError, match="no images"):
         empty.neighbors()

@@ -65,6 +65,8 @@ def test_tiles_and_slides_rank_as_a_brute_force_does(archive, force_plan, plan, 
     )
     assert found.ids == brute.rank(measured, k, radius, per_case)
     assert found.distances == pytest.approx([measured[image] for image in found.ids])
+    if not (whole and slides):
+        assert [sum(shares.values()) for shares in found.why()] == pytest.approx(np.sign(found.distances))
 
 
 def test_a_slide_s_file_finds_that_slide_and_then_what_its_stored_tiles_find(archive):

@@ -5,12 +5,14 @@ import re
 import shutil
 
 import duckdb
+import numpy as np
 import pytest
 from reference_search import BruteForce
 from test_docs import page
 
 import cbirdb
 from cbirdb import CbirError, Collection
+from cbirdb.store import cache, vectors
 
 pytestmark = pytest.mark.usefixtures("pruning")
 
@@ -123,6 +125,34 @@ def test_a_cache_deleted_while_in_use_is_rebuilt(changing, copied, brute):
     for metric in ("histograms", "mixed"):
         brute.check(changing.search(1, metric=metric), 1, metric=metric)
     assert cache_of(copied).stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_many_images_are_measured_from_the_cache_as_from_the_tables(copied, monkeypatch, writable):
+    for module in cache, vectors:
+        monkeypatch.setattr(module, "BATCH", 128)
+    if not writable:
+        cache_of(copied).write_text("not a folder")
+    with cbirdb.connect(copied) as con:
+        con.execute("DELETE FROM cbir_feature_sobel WHERE cbir_id BETWEEN 200 AND 210")
+        Collection(con).define_metric("new", "sobel:bhattacharyya")
+        [(pivots,)] = con.sql(
+            "SELECT pivot_ids FROM cbir_pivots WHERE feature = 'sobel' AND distance ^@ 'bh'"
+        ).fetchall()
+        rows = con.execute(
+            "SELECT cbir_id, vector, distances FROM cbir_feature_sobel "
+            "JOIN cbir_term_sobel_bhattacharyya USING (cbir_id)"
+        ).fetchall()
+    roots = {image: np.sqrt(vector) for image, vector, _ in rows}
+    overlaps = np.array([*roots.values()]) @ np.array([roots[pivot] for pivot in pivots]).T
+    assert len(rows) == 889
+    np.testing.assert_allclose(np.exp(-np.array([row[2] for row in rows])), overlaps, atol=1e-6)
+
+
+def test_a_home_folder_may_be_written_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    cbirdb.connect("~/clinic.duckdb").close()
+    assert (tmp_path / "clinic.duckdb").is_file()
 
 
 def test_a_cache_that_is_cut_short_is_rebuilt(copied):

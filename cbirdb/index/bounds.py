@@ -9,7 +9,7 @@ from cbirdb.arrays import Array, Ids
 from cbirdb.distances import from_form, measure
 from cbirdb.index.cells import CELL, cells_in_block, home_cell
 from cbirdb.index.layout import LEAD_AXES, Frames, Layout, coordinates, lead_weight
-from cbirdb.index.nearest import Goal, allowed, compare
+from cbirdb.index.nearest import FURTHEST, Goal, allowed, compare
 from cbirdb.index.simplex import AXES
 from cbirdb.intrinsics import floats_at, prefetch
 from cbirdb.jit import inner_kernel, kernel, simd_kernel
@@ -50,7 +50,7 @@ def locate(layout: Layout, goal: Goal) -> Position:
 @kernel
 def lead_radius(layout: Layout, goal: Goal, position: Position) -> float:
     """The radius in lead coordinates that holds every image within the limit."""
-    limit, least = goal.limit[0], math.inf
+    limit, least = goal.limit[FURTHEST], math.inf
     for t in range(len(goal.terms)):
         term, weight = layout.terms[t], goal.terms[t].weight
         if term.lead_weight > 0:
@@ -101,7 +101,7 @@ def _within_lead(layout: Layout, goal: Goal, position: Position, cells: Ids) -> 
 @simd_kernel
 def _within_fine(layout: Layout, goal: Goal, position: Position, rows: Ids) -> tuple[Ids, Array]:
     """The ids of the rows that are allowed and whose bound is within the limit, and each term's bound."""
-    fine, point, terms, limit = layout.fine, position.fine, layout.terms, goal.limit[0]
+    fine, point, terms, limit = layout.fine, position.fine, layout.terms, goal.limit[FURTHEST]
     ids, bounds, count = np.empty(len(rows), np.int64), np.empty((len(rows), len(terms))), 0
     for i in range(len(rows)):
         if i + 8 < len(rows):

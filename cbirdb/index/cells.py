@@ -70,7 +70,7 @@ def cells_in_block(cells: int) -> int:
 def in_cells(points: Array, order: Ids) -> Array:
     """Cell x axis x row, which lets a cell's rows be bounded side by side. The last row fills its cell."""
     filled = np.pad(order, (0, -len(order) % CELL), "edge")
-    return points[filled].reshape(-1, CELL, points.shape[1]).transpose(0, 2, 1).copy()
+    return points.take(filled, axis=0).reshape(-1, CELL, points.shape[1]).transpose(0, 2, 1).copy()
 
 
 def boxes(cells: Array) -> Array:

@@ -40,7 +40,7 @@ class Frames(NamedTuple):
     """What turns an image's pivot distances into its coordinates."""
 
     terms: Array  # BOUND records
-    simplex: Array  # term x (pivots + 2) x AXES
+    simplex: Array  # term x AXES x (pivots + 2)
     lead_origin: Array
     lead_axes: Array
 
@@ -91,11 +91,12 @@ def coordinates(frames: Frames, to_pivots: Array) -> tuple[Array, Array, Array]:
     rows, count = len(to_pivots), len(frames.terms)
     lead, fine = np.zeros((rows, LEAD_AXES), np.float32), np.empty((rows, count, AXES), np.int16)
     errors, joined, kept = np.zeros(count + 1), np.empty(count * AXES), np.empty(LEAD_AXES - 1)
+    squares = np.empty(to_pivots.shape[2])
     for row in range(rows):
         lead_error = 0.0
         for t in range(count):
             term, point = frames.terms[t], joined[t * AXES : (t + 1) * AXES]
-            error = place(term.hilbert_form, frames.simplex[t], to_pivots[row, t], point)
+            error = place(term.hilbert_form, frames.simplex[t], to_pivots[row, t], squares, point)
             lead_error += term.lead_weight * error * error
             triangle = term.metric_form != term.hilbert_form
             if triangle:
@@ -131,7 +132,7 @@ def _fit_frames(terms: Sequence[PivotedTerm], sample: Array) -> Frames:
         distance, form, pivots = term.distance, term.distance.hilbert_form, term.pivots.astype(np.float64)
         simplex.append(fit_frame(form, crossed(distance.code, pivots, pivots), sample[:, t].astype(float)))
         for row in range(len(sample)):
-            place(form, simplex[t], sample[row, t], points[row, t])
+            place(form, simplex[t], sample[row, t], np.empty(len(pivots)), points[row, t])
         weight = lead_weight(form, term.weight, typical or 1.0) if term.weight else 0.0
         points[:, t] *= math.sqrt(weight)
         step = (to_form(distance.metric_form, float(sample[:, t].max())) or 1.0) / STEPS
@@ -155,7 +156,7 @@ def build_layout(terms: Sequence[PivotedTerm], ids: Ids, read: Callable[[Ids], I
     order, cut_axes, cut_values = split_into_cells(lead)
     lead = in_cells(lead, order)
     for t in range(len(terms)):  # a term at a time, to need no second copy
-        fine[:, t] = fine[order, t]
+        fine[:, t] = fine[:, t].take(order, axis=0)
     pivots = np.hstack([term.pivots for term in terms])
     return Layout(
         ids[order], lead, fine, errors[-1:], cut_axes, cut_values, boxes(lead), *balls(lead), pivots, *frames

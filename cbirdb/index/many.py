@@ -6,7 +6,7 @@ from cbirdb.arrays import Array, Ids
 from cbirdb.index.bitmaps import leave_out_case
 from cbirdb.index.bounds import cells_within, probe, visit
 from cbirdb.index.layout import Layout
-from cbirdb.index.nearest import Goal, compare, confirm
+from cbirdb.index.nearest import FURTHEST, LAST_ID, Goal, compare, confirm
 from cbirdb.intrinsics import floats_at
 from cbirdb.jit import kernel
 
@@ -43,7 +43,7 @@ def nearest_to_each(
             stored = floats_at(term.address + query * term.width * 4, term.width)
             for place in range(term.width):
                 vector[term.offset + place] = stored[place]
-        goal.limit[0], goal.limit[1] = wanted.limit[0], wanted.limit[1]
+        goal.limit[FURTHEST], goal.limit[LAST_ID] = wanted.limit[FURTHEST], wanted.limit[LAST_ID]
         own = int(wanted.cases[query] if len(next_in_case) else query)
         leave_out_case(among, own, next_in_case)
 

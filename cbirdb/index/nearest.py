@@ -21,6 +21,8 @@ TERM = np.dtype(
 )
 # How far a float32 distance can be from the float64 one: relatively, and for each unit of weight.
 RELATIVE_ERROR, ABSOLUTE_ERROR = 2e-5, 4e-6
+# The parts of a limit: no result is further away, rounding included, and none has a higher id.
+FURTHEST, LAST_ID = 0, 1
 
 
 class Goal(NamedTuple):
@@ -32,12 +34,12 @@ class Goal(NamedTuple):
     per_case: int
     cases: Array  # a number for each cbir_id
     among: Array  # a bit for each cbir_id: the images that may be found
-    limit: Array  # shared by threads: no result is further away, rounding included, or has a higher id
+    limit: Array  # FURTHEST and LAST_ID; the threads of a search share it
 
 
 @inner_kernel
 def allowed(goal: Goal, image: int) -> bool:
-    return bool(goal.among[image >> 3] >> (image & 7) & (image <= goal.limit[1]))
+    return bool(goal.among[image >> 3] >> (image & 7) & (image <= goal.limit[LAST_ID]))
 
 
 @kernel
@@ -112,15 +114,15 @@ def _tighten(goal: Goal, ids: Ids, distances: Array, pruning: bool) -> int:
     """Lower the limit to the k-th distance, and move what is within it to the front. Returns how many."""
     best = first_k(goal, ids, distances)
     if len(best) == goal.k:
-        goal.limit[0] = min(goal.limit[0], with_rounding(goal.terms, distances[best[-1]]))
+        goal.limit[FURTHEST] = min(goal.limit[FURTHEST], with_rounding(goal.terms, distances[best[-1]]))
     # Blank glass gives thousands of equal images. Once k are at 0, only a lower id can displace one.
     if pruning and len(best) == goal.k and distances[best[-1]] == 0 and len(ids) < 4 * goal.k + 16:
         equal = confirm(goal, ids[distances == 0], 0.0)[0]
         if len(equal) == goal.k:
-            goal.limit[1] = min(goal.limit[1], equal[-1])
+            goal.limit[LAST_ID] = min(goal.limit[LAST_ID], equal[-1])
     kept = 0
     for i in range(len(ids)):
-        if distances[i] <= goal.limit[0] and ids[i] <= goal.limit[1]:
+        if distances[i] <= goal.limit[FURTHEST] and ids[i] <= goal.limit[LAST_ID]:
             ids[kept], distances[kept] = ids[i], distances[i]
             kept += 1
     return kept
@@ -135,13 +137,13 @@ def _distance_within(goal: Goal, image: int, bounds: Array, row: int, total: flo
             stored = floats_at(term.address + image * term.width * 4, term.width)
             asked = floats_at(np.int64(goal.vector.ctypes.data) + term.offset * 4, term.width)
             if not len(bounds) and surely_beyond(
-                term.code, stored, asked, (goal.limit[0] - total) / term.weight
+                term.code, stored, asked, (goal.limit[FURTHEST] - total) / term.weight
             ):
                 return np.inf
             total += term.weight * measure(term.code, stored, asked) - (
                 bounds[row, t] if len(bounds) else 0.0
             )
-            if total > goal.limit[0]:
+            if total > goal.limit[FURTHEST]:
                 break
     return total
 
@@ -155,9 +157,9 @@ def _next_within(goal: Goal, ids: Ids, bounds: Array, start: int) -> tuple[int, 
         if len(bounds):
             for t in range(len(goal.terms)):
                 total += bounds[i, t]
-            if total > goal.limit[0]:
+            if total > goal.limit[FURTHEST]:
                 break
-            if ids[i] > goal.limit[1]:
+            if ids[i] > goal.limit[LAST_ID]:
                 continue
             if i + 1 < len(ids):
                 prefetch(first.address + ids[i + 1] * first.width * 4, first.width * 4)
@@ -167,7 +169,7 @@ def _next_within(goal: Goal, ids: Ids, bounds: Array, start: int) -> tuple[int, 
             prefetch(first.address + ids[i + 3] * first.width * 4, first.width * 4)
         compared += 1
         total = _distance_within(goal, ids[i], bounds, i, total)
-        if total <= goal.limit[0]:
+        if total <= goal.limit[FURTHEST]:
             return i, total, compared
     return len(ids), 0.0, compared
 

@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from cbirdb.arrays import Array
-from cbirdb.distances import PLAIN, to_form
-from cbirdb.jit import simd_kernel
+from cbirdb.distances import PLAIN, squared_form
+from cbirdb.jit import inner_kernel
 
 AXES = 32
 # Pivot distances are float32 sums. This bounds the error of their squared form, relative to the largest.
@@ -33,9 +33,9 @@ def principal_axes(points: Array, count: int) -> tuple[Array, Array]:
 def fit_frame(form: int, between_pivots: Array, sample: Array) -> Array:
     """The affine map from squared pivot distances to the axes, and to the squared distance from the origin.
 
-    It has a row for each pivot, a row of offsets and a row with each column's gain on errors.
+    Each axis has a row: a factor for each pivot, an offset, and the row's gain on errors.
     """
-    squares = to_form(form, between_pivots) ** 2
+    squares = squared_form(form, between_pivots)
     count = len(squares)
     centring = np.eye(count) - 1 / count
     spreads, directions = np.linalg.eigh(-centring @ squares @ centring / 2)
@@ -43,29 +43,30 @@ def fit_frame(form: int, between_pivots: Array, sample: Array) -> Array:
     linear = -centring @ directions[:, kept] / np.sqrt(spreads[kept]) / 2
     offset = -squares.mean(axis=0) @ linear
 
-    origin, axes = principal_axes(to_form(form, sample) ** 2 @ linear + offset, AXES - 1)
+    origin, axes = principal_axes(squared_form(form, sample) @ linear + offset, AXES - 1)
     radial = 1 / count - 2 * linear @ origin
     radial_offset = origin @ origin - 2 * offset @ origin - squares.mean() / 2
     matrix = np.column_stack([linear @ axes, radial])
     offsets = np.append((offset - origin) @ axes, radial_offset + SOFTENING * squares.mean())
-    return np.vstack([matrix, offsets, np.abs(matrix).sum(axis=0)])
+    return np.vstack([matrix, offsets, np.abs(matrix).sum(axis=0)]).T.copy()
 
 
-@simd_kernel
-def place(form: int, frame: Array, to_pivots: Array, point: Array) -> float:
-    """Write an image's coordinates to `point`. Returns how far rounding can have moved it."""
+@inner_kernel
+def place(form: int, frame: Array, to_pivots: Array, squares: Array, point: Array) -> float:
+    """Write an image's coordinates to `point`, by way of `squares`. Returns how far rounding can move it."""
     largest = 0.0 if form == PLAIN else 1.0  # the other forms have absolute errors too
+    for pivot in range(len(squares)):
+        squares[pivot] = squared_form(form, np.float64(to_pivots[pivot]))
+        largest = max(largest, squares[pivot])
     for axis in range(AXES):
-        point[axis] = frame[-2, axis]
-    for pivot in range(len(to_pivots)):
-        square = to_form(form, np.float64(to_pivots[pivot])) ** 2
-        largest = max(largest, square)
-        for axis in range(AXES):
-            point[axis] += square * frame[pivot, axis]
+        total = frame[axis, -2]
+        for pivot in range(len(squares)):
+            total += squares[pivot] * frame[axis, pivot]
+        point[axis] = total
 
     rest, rest_error, axes_error = point[-1], ROUNDING * largest * frame[-1, -1], 0.0
     for axis in range(AXES - 1):
-        error = ROUNDING * largest * frame[-1, axis]
+        error = ROUNDING * largest * frame[axis, -1]
         rest -= point[axis] ** 2
         rest_error += error * (2 * abs(point[axis]) + error)
         axes_error += error * error

@@ -1,14 +1,12 @@
 """The steps of an ingest. Each finds for itself what is left to do, and writes nothing if that is nothing."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from cbirdb.arrays import Ids
-from cbirdb.cluster.client import connected
 from cbirdb.errors import CbirError, ImageError
 from cbirdb.ingest.adding import Adder
 from cbirdb.ingest.backfill import backfill, incomplete_ids
@@ -24,19 +22,7 @@ from cbirdb.store import files, images
 from cbirdb.store.database import Database
 from cbirdb.store.masks import mask_hashes_by_path
 
-__all__ = ["IngestReport", "ingest_files", "list_files", "spreading"]
-
-
-@contextmanager
-def spreading(scheduler: str | None) -> Iterator[Spread]:
-    """Where the images are described: on this machine, or on the workers of a Dask scheduler."""
-    if scheduler is None:
-        yield on_cores
-        return
-    with connected(scheduler) as client:
-        from cbirdb.cluster.ingest import on_workers  # it needs Dask
-
-        yield partial(on_workers, client)
+__all__ = ["IngestReport", "ingest_files", "list_files"]
 
 
 def ingest_files(

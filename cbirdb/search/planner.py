@@ -11,7 +11,7 @@ from cbirdb.distances import JENSEN_SHANNON
 from cbirdb.index import bounds
 from cbirdb.index.bitmaps import count_ids, ids_of
 from cbirdb.index.cells import CELL
-from cbirdb.index.nearest import Goal, compare, confirm
+from cbirdb.index.nearest import FURTHEST, Goal, compare, confirm
 from cbirdb.search.space import Index, Space
 from cbirdb.threads import CORES, together
 
@@ -99,5 +99,5 @@ def _prune(index: Index, goal: Goal, candidates: int, row_cost: float, radius: f
 
 
 def _confirmed(goal: Goal, held: Sequence[Held], radius: float, plan: str, dropped: int = 0) -> Nearest:
-    ids = np.concatenate([ids[distances <= goal.limit[0]] for ids, distances, _ in held])
+    ids = np.concatenate([ids[distances <= goal.limit[FURTHEST]] for ids, distances, _ in held])
     return Nearest(*confirm(goal, ids, radius), plan, sum(count for _, _, count in held), dropped)

@@ -1,7 +1,6 @@
 """Running sql/prune.sql over a layout's blocks."""
 
 import threading
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,10 +18,10 @@ class BlockTable:
 
     def __init__(self, con: Connection, layout: Layout) -> None:
         self._con, self._layout = con, layout
-        self._idle: list[tuple[Connection, Any]] = []
+        self._idle: list[Connection] = []
         self._lock = threading.Lock()
 
-    def _open(self) -> tuple[Connection, Any]:
+    def _open(self) -> Connection:
         with self._lock:
             cursor = self._con.cursor()
         centres, reaches = self._layout.centres, self._layout.reaches
@@ -31,14 +30,15 @@ class BlockTable:
         cursor.execute("CREATE TEMP TABLE cbir_blocks AS FROM cbir_new_blocks")
         # For this cursor alone. The statement has one plan, and looking for a better one costs more than it.
         cursor.execute("PRAGMA disable_optimizer")
-        return cursor, cursor.extract_statements(script("prune").format(axes=LEAD_AXES))[0]
+        cursor.execute(f"PREPARE cbir_prune AS {script('prune').format(axes=LEAD_AXES)}")
+        return cursor
 
     def within(self, point: Vector, radius: float) -> Ids:
         """The blocks that can hold a row within the radius of the point."""
         try:
-            cursor, statement = self._idle.pop()
+            cursor = self._idle.pop()
         except IndexError:
-            cursor, statement = self._open()
-        found = cursor.execute(statement, [point.tolist(), radius]).fetchnumpy()
-        self._idle.append((cursor, statement))
+            cursor = self._open()
+        found = cursor.execute(f"EXECUTE cbir_prune('{point.tolist()}', '{radius}')").fetchnumpy()
+        self._idle.append(cursor)
         return np.array(found["block"], np.int64)

@@ -1,6 +1,5 @@
 """One version of a collection, as search needs it. Each part is loaded when it is first asked for."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -16,15 +15,12 @@ from cbirdb.metadata.examples import read_label_table
 from cbirdb.metric import Term
 from cbirdb.search.filters import Filters
 from cbirdb.search.space import Column, Space
-from cbirdb.store.cache import Bundle, Cache, frozen
+from cbirdb.store.cache import LOADING, Bundle, Cache, frozen
 from cbirdb.store.database import Database
 from cbirdb.store.derived import read_transform
 from cbirdb.store.metrics import Metrics, read_calibrations
 from cbirdb.store.vectors import stored_features
 from cbirdb.transform import Transform
-
-# One for the process, since any two connections may share a cache folder.
-_loading = threading.RLock()
 
 
 class Snapshot:
@@ -49,7 +45,7 @@ class Snapshot:
     @contextmanager
     def reading(self) -> Iterator[Database]:
         """The tables, as long as they are still at this version."""
-        with _loading, self._db.transaction():
+        with LOADING, self._db.transaction():
             if self._db.version() != self.version:
                 raise VersionError
             yield self._db
@@ -61,7 +57,7 @@ class Snapshot:
             "FROM range(?) slots (slot) LEFT JOIN cbir_images ON cbir_id = slot "
             "LEFT JOIN (SELECT cbir_case, min(cbir_id) AS first_id FROM cbir_cases GROUP BY ALL) "
             "USING (cbir_case) ORDER BY slot",
-            [self._db.value("SELECT next_id FROM cbir_state")],
+            [self._db.next_id()],
         )
         _, ends, text = rows["path"].cast(pa.large_string()).combine_chunks().buffers()
         cases = rows["number"].to_numpy()
@@ -144,7 +140,7 @@ class Snapshot:
     def fill_cache(self) -> None:
         """Build now what the first search would otherwise wait for, and drop what no metric needs."""
         if self._db.path is not None:
-            with _loading:
+            with LOADING:
                 for metric in self.metrics.values():
                     for node in metric.nodes():
                         self.space(node.terms, indexed=node is metric)

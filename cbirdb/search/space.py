@@ -20,7 +20,7 @@ from cbirdb.store.database import Database
 
 # Images newer than the layout are scanned. Past this many and this share, it is built again.
 LONGEST_TAIL, TAIL_SHARE = 256, 1 / 256
-_LAYOUT_FORMAT = 2
+_LAYOUT_FORMAT = 3
 
 
 @dataclass(frozen=True)

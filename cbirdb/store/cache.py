@@ -9,6 +9,7 @@ import hashlib
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,10 +20,13 @@ import numpy as np
 from cbirdb.arrays import Array, Ids
 from cbirdb.store import vectors
 from cbirdb.store.database import Database
+from cbirdb.store.matrices import BATCH
 from cbirdb.store.vectors import StoredFeature
 
 Bundle = dict[str, Array]
 _ALIGNMENT = 64
+# Held while a cache is filled. One for the process, since any two connections may share a folder.
+LOADING = threading.RLock()
 
 
 def short_hash(*parts: object) -> str:
@@ -34,6 +38,15 @@ def frozen(array: Array) -> Array:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
+
+
+def _file(feature: StoredFeature, part: str) -> str:
+    return f"{feature.name}-{feature.size}.{part}"
+
+
+def _mapped(file: Path | IO[bytes], feature: StoredFeature, first: int, end: int) -> Array:
+    """The vectors of the ids from `first` up to `end`."""
+    return np.asarray(np.memmap(file, np.float32, "r", first * feature.size * 4, (end - first, feature.size)))
 
 
 class Cache:
@@ -92,38 +105,56 @@ class Cache:
 
     def matrix(self, feature: StoredFeature, version: int) -> tuple[Array, Ids]:
         """The feature's vectors and stamps, each with a row for every cbir_id."""
-        name = f"{feature.name}-{feature.size}"
-        with suppress(OSError, ValueError):
-            held = self.load(f"{name}.stamps")
-            if held and held["version"][0] == version:
-                return self._mapped(name, feature, held["stamps"]), held["stamps"]
-        stamps = frozen(vectors.read_stamps(self._db, feature.name))
         try:
-            self._bring_up(name, feature, stamps)
-            self.save(f"{name}.stamps", {"version": np.array([version]), "stamps": stamps})
-            return self._mapped(name, feature, stamps), stamps
+            stamps = self._current_stamps(feature, version)
+            return _mapped(self._path(_file(feature, "vectors")), feature, 0, len(stamps)), stamps
         except OSError:
+            stamps = frozen(vectors.read_stamps(self._db, feature.name))
             matrix = np.zeros((len(stamps), feature.size), np.float32)
             for ids, rows in vectors.vector_batches(self._db, feature.name, np.flatnonzero(stamps)):
                 matrix[ids] = rows
             return frozen(matrix), stamps
 
-    def _mapped(self, name: str, feature: StoredFeature, stamps: Ids) -> Array:
-        shape = (len(stamps), feature.size)
-        return np.asarray(np.memmap(self._path(f"{name}.vectors"), np.float32, "r", shape=shape))
+    def vector_batches(self, name: str, ids: Ids) -> Iterator[tuple[Ids, Array]]:
+        """As from the table. Many committed rows come from the cache, which is many times faster to read."""
+        db = self._db
+        if len(ids) > BATCH and not db.in_transaction():
+            feature = vectors.stored_features(db)[name]
+            with suppress(OSError), LOADING:
+                self._current_stamps(feature, db.version())
+                return self._mapped_batches(feature, ids, self._path(_file(feature, "vectors")).open("rb"))
+        return vectors.vector_batches(db, name, ids)
 
-    def _bring_up(self, name: str, feature: StoredFeature, stamps: Ids) -> None:
-        path, held = self._path(f"{name}.vectors"), self.load(f"{name}.stamps")
-        old = held["stamps"] if held else stamps[:0]
-        intact = held and path.exists() and path.stat().st_size >= len(old) * feature.size * 4
-        if intact and len(old) <= len(stamps) and ((old == 0) | (old == stamps[: len(old)])).all():
-            with path.open("r+b") as file:
+    def _mapped_batches(
+        self, feature: StoredFeature, ids: Ids, file: IO[bytes]
+    ) -> Iterator[tuple[Ids, Array]]:
+        """Each is mapped by itself, so that its pages stop counting as memory in use when it is dropped."""
+        with file:
+            for batch in np.split(ids, range(size := vectors.batch_rows(feature.size), len(ids), size)):
+                rows = _mapped(file, feature, int(batch[0]), int(batch[-1]) + 1)
+                yield batch, rows if len(rows) == len(batch) else frozen(rows[batch - batch[0]])
+
+    def _current_stamps(self, feature: StoredFeature, version: int) -> Ids:
+        """Bring the feature's files up to this version."""
+        held, path = self.load(_file(feature, "stamps")), self._path(_file(feature, "vectors"))
+        if held and not (path.exists() and path.stat().st_size >= len(held["stamps"]) * feature.size * 4):
+            held = None
+        if held and held["version"][0] == version:
+            return held["stamps"]
+        stamps = frozen(vectors.read_stamps(self._db, feature.name))
+        self._bring_up(feature, stamps, held["stamps"] if held else None)
+        self.save(_file(feature, "stamps"), {"version": np.array([version]), "stamps": stamps})
+        return stamps
+
+    def _bring_up(self, feature: StoredFeature, stamps: Ids, old: Ids | None) -> None:
+        if old is not None and len(old) <= len(stamps) and ((old == 0) | (old == stamps[: len(old)])).all():
+            with self._path(_file(feature, "vectors")).open("r+b") as file:
                 self._write_rows(file, feature, stamps, np.pad(old, (0, len(stamps) - len(old))))
                 file.flush()
                 os.fsync(file.fileno())
         else:
-            self._path(f"{name}.stamps").unlink(missing_ok=True)
-            with self._replacing(f"{name}.vectors") as draft:
+            self._path(_file(feature, "stamps")).unlink(missing_ok=True)
+            with self._replacing(_file(feature, "vectors")) as draft:
                 self._write_rows(draft, feature, stamps, np.zeros_like(stamps))
 
     def _write_rows(self, file: IO[bytes], feature: StoredFeature, stamps: Ids, old: Ids) -> None:

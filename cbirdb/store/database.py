@@ -194,6 +194,18 @@ class Database:
             if self._frugal:
                 self.rows(f"SET memory_limit = '{FRUGAL_MEGABYTES}MB'")
 
+    @contextmanager
+    def uncompressed(self) -> Iterator[None]:
+        """Inside `frugal`: write floats as they are."""
+        before = self.value("SELECT current_setting('disabled_compression_methods')")
+        if self._frugal:
+            self.rows("SET disabled_compression_methods = 'alp,alprd'")
+        try:
+            yield
+        finally:
+            if self._frugal:
+                self.rows(f"SET disabled_compression_methods = {literal(before)}")
+
     def version(self) -> int:
         return int(self.value(f"SELECT version FROM {self.namespace}.cbir_state"))
 

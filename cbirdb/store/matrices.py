@@ -41,4 +41,4 @@ def read_batches(
                 sql += f" AND cbir_id IN (FROM {lent})"
             rows = db.arrow(sql, [int(wanted[0]), int(wanted[-1])])
         matrix = rows[column].combine_chunks().flatten().to_numpy().reshape(len(wanted), -1)
-        yield wanted, matrix[np.argsort(rows["cbir_id"].to_numpy())]
+        yield wanted, matrix[np.argsort(rows["cbir_id"].to_numpy(), kind="stable")]

@@ -89,9 +89,14 @@ def complete_ids(db: Database, names: Sequence[str], among: Ids | None = None) -
     return ids
 
 
+def batch_rows(size: int) -> int:
+    """How many vectors of this size to handle at once."""
+    return min(BATCH, BATCH * 512 // size + 1)
+
+
 def vector_batches(db: Database, name: str, ids: Ids) -> Iterator[tuple[Ids, Array]]:
     size = db.value("SELECT size FROM cbir_features WHERE name = ?", [name])
-    return read_batches(db, feature_table(name), "vector", ids, min(BATCH, BATCH * 512 // size + 1))
+    return read_batches(db, feature_table(name), "vector", ids, batch_rows(size))
 
 
 def read_vectors(db: Database, name: str, ids: Ids) -> Array:

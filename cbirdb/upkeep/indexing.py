@@ -5,10 +5,11 @@ from functools import partial
 import numpy as np
 
 from cbirdb.arrays import Array, Ids
-from cbirdb.distances import GAUSSIAN, Distance, crossed, distance_for
+from cbirdb.distances import Distance, crossed_in_bulk, distance_for
 from cbirdb.index.pivots import choose_pivots
 from cbirdb.progress import Progress
 from cbirdb.store import terms, vectors
+from cbirdb.store.cache import Cache
 from cbirdb.store.database import Database
 from cbirdb.store.metrics import Metrics
 from cbirdb.threads import streamed
@@ -48,17 +49,11 @@ def _update_term(
     missing = np.setdiff1d(ids, terms.measured_ids(db, term), assume_unique=True)
     if len(missing):
         measure = partial(_to_pivots, distance.code, vectors.read_vectors(db, term[0], pivots.ids))
-        with db.write():
-            for batch, distances in streamed(measure, vectors.vector_batches(db, term[0], missing), 1):
+        batches = Cache(db).vector_batches(term[0], missing)
+        with db.uncompressed(), db.write():  # distances shrink by a sixth, in twice the time
+            for batch, distances in streamed(measure, batches, 1):
                 terms.add_distances(db, term, batch, distances)
 
 
 def _to_pivots(code: int, pivots: Array, batch: tuple[Ids, Array]) -> tuple[Ids, Array]:
-    ids, rows = batch
-    if code != GAUSSIAN:  # a bin that is empty on both sides adds nothing, and most colours never occur
-        used = np.flatnonzero(rows.any(axis=0) | pivots.any(axis=0))
-        # Filled up to whole SIMD registers.
-        rows, pivots = (
-            np.pad(side.take(used, axis=1), [(0, 0), (0, -len(used) % 32)]) for side in (rows, pivots)
-        )
-    return ids, crossed(code, rows, pivots).astype(np.float32)
+    return batch[0], crossed_in_bulk(code, batch[1], pivots)
