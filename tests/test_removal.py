@@ -144,6 +144,27 @@ def test_the_user_s_own_objects_and_connections_survive(changing, copied, tmp_pa
                 con.execute(refused)
 
 
+@pytest.mark.parametrize("key", ["", "PRIMARY KEY"])
+def test_the_copy_has_a_memory_limit_unless_it_must_build_an_index(changing, monkeypatch, key):
+    limit, limits = "SELECT current_setting('memory_limit')", []
+    changing.con.execute(f"CREATE TABLE wards (id INT {key})")
+    monkeypatch.setattr(erasing, "_verify", lambda db, _: limits.append(db.value(limit)))
+    changing.remove(WHO)
+    assert [each.endswith("GiB") for each in limits] == [bool(key)]
+
+
+def test_a_patient_s_images_go_even_if_their_ingest_was_cut_short(empty, draw, tmp_path, monkeypatch):
+    table = draw(tmp_path / "images", 12, side=10)
+    files = sorted((tmp_path / "images").iterdir())
+    empty.ingest(files[:2], metadata=table, key="image")
+    with monkeypatch.context() as patched, pytest.raises(ZeroDivisionError):
+        patched.setattr("cbirdb.collection.relink", lambda _: 1 / 0)
+        empty.ingest(files)
+    patients = table["patient"].to_pylist()
+    report = empty.remove(f"patient = '{patients[-1]}'")
+    assert len(report.images) == patients.count(patients[-1]) == 12 - len(empty)
+
+
 def test_a_link_to_the_database_stays_a_link(copied, tmp_path):
     (link := tmp_path / "link.duckdb").symlink_to(copied)
     with cbirdb.connect(copied) as con:

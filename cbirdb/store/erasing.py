@@ -6,7 +6,7 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import duckdb
@@ -37,8 +37,12 @@ def rewrite(db: Database) -> None:
     )
     _checkpoint_alone(db)
     file, before = db.path.resolve(), _state(db.path)
-    # The indexes of the user's own tables cannot spill.
-    with db.limited(None), _private_folder(file.with_name(f"{file.name}.cbir-draft")) as folder:
+    # An index, which only the user's own tables have, cannot spill under a long job's memory limit.
+    indexed = db.rows("FROM duckdb_tables() WHERE database_name = ? AND index_count > 0", [db.catalog])
+    with (
+        db.limited(None) if indexed else nullcontext(),
+        _private_folder(file.with_name(f"{file.name}.cbir-draft")) as folder,
+    ):
         draft = folder / "draft"
         with _attached(db, draft, f"STORAGE_VERSION {literal(version)}, BLOCK_SIZE {block_size}") as copy:
             db.rows(f"COPY FROM DATABASE {identifier(db.catalog)} TO {copy}")

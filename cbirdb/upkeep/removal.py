@@ -50,6 +50,8 @@ class RemovalReport:
 
 
 def remove_images(db: Database, where: str, dry_run: bool, progress: Progress) -> RemovalReport:
+    if not dry_run:
+        relink(db)  # after an ingest that was cut short, the condition would not see the new images' rows
     ids = images.matching_ids(db, where)
     metrics = Metrics(db)
     with db.lend(pa.table({"cbir_id": ids})) as chosen:
@@ -74,7 +76,6 @@ def remove_images(db: Database, where: str, dry_run: bool, progress: Progress) -
 
 
 def _delete(db: Database, ids: Ids) -> None:
-    relink(db)  # an ingest that was cut short leaves images that their rows are not yet tied to
     with db.lend(pa.table({"cbir_id": ids})) as gone:
         whole = f"SELECT content_hash FROM cbir_items GROUP BY 1 HAVING bool_and(cbir_id IN (FROM {gone}))"
         db.rows(
