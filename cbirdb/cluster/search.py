@@ -6,30 +6,26 @@ rule hold the first k of the whole.
 
 import os
 import secrets
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cbirdb.arrays import Array, Ids, Vector
+from cbirdb.arrays import Ids
 from cbirdb.cluster.client import connected
+from cbirdb.cluster.shard_search import Found, ShardSearch
 from cbirdb.collection import Collection
-from cbirdb.errors import CbirError, plain_errors
-from cbirdb.parquet.excerpts import Excerpt, Shard
-from cbirdb.parquet.manifest import Manifest, is_export, read_manifest
+from cbirdb.errors import CbirError
+from cbirdb.parquet.excerpts import Excerpt
+from cbirdb.parquet.manifest import Manifest, read_manifest
 from cbirdb.parquet.opening import open_folder
 from cbirdb.results import Differential, Results
-from cbirdb.search.query import Query, as_ids, is_whole, pack
-from cbirdb.search.search import Ranking, Search
-from cbirdb.search.snapshot import Snapshot
-from cbirdb.search.space import Space
-from cbirdb.search.stats import Stats
-from cbirdb.search.subject import Subject
+from cbirdb.search.query import Query, as_ids, is_whole
+from cbirdb.search.search import Search
 from cbirdb.store import images
 from cbirdb.store.database import Connection, Database
 from cbirdb.store.matrices import read_ids
@@ -51,24 +47,6 @@ def on_cluster(folder: str | os.PathLike[str], address: str) -> Iterator["Sharde
     manifest = read_manifest(path)
     with open_folder(path, manifest) as con, connected(address) as client:
         yield ShardedCollection(con, path.resolve(), manifest, client)
-
-
-class _Task(NamedTuple):
-    folder: Path
-    manifest: Manifest
-    shard: int
-    query: Query  # without its image, its feedback and its filter
-    vector: Vector
-    among: bytes | None  # the filter's bitmap, from the byte of the shard's lowest id
-    without: Ids
-
-
-@dataclass(frozen=True)
-class _Found(Ranking):
-    shares: list[dict[str, float]] = field(default_factory=list)
-
-    def why(self) -> list[dict[str, float]]:
-        return self.shares
 
 
 class _ClusterResults(Results):
@@ -102,7 +80,7 @@ class ShardedCollection(Collection):
             among=None,
         )
         tasks = [
-            _Task(
+            ShardSearch(
                 self._folder,
                 self._manifest,
                 shard,
@@ -141,21 +119,21 @@ class ShardedCollection(Collection):
             raise _cannot_merge("a search by or for whole slides")
         return search
 
-    def _run(self, tasks: list[_Task]) -> list[_Found]:
+    def _run(self, tasks: list[ShardSearch]) -> list[Found]:
         from distributed import KilledWorker
 
         # A shard goes back to the worker that has it open, as long as the same workers live.
         workers, run = self._workers(), secrets.token_hex(8)
         futures = [
             self._client.submit(
-                _Job(task),
+                task,
                 key=f"cbir-search-{run}-{task.shard}",
                 workers=[workers[task.shard % len(workers)]],
                 allow_other_workers=True,
             )
             for task in tasks
         ]
-        found: list[_Found] = []
+        found: list[Found] = []
         while len(found) < len(futures):
             try:
                 found.append(futures[len(found)].result(_POLL_SECONDS))
@@ -186,71 +164,19 @@ def _left_out(db: Database, query: Query) -> Ids:
     return np.append(ids, own)
 
 
-def _merged(parts: list[_Found], k: int, seconds: float) -> _Found:
+def _merged(parts: list[Found], k: int, seconds: float) -> Found:
     ids = np.concatenate([part.ids for part in parts])
     distances = np.concatenate([part.distances for part in parts])
     paths = [path for part in parts for path in part.paths]
     shares = [row for part in parts for row in part.shares]
     first = np.lexsort((ids, distances))[:k]
-    stats: Stats = replace(
+    stats = replace(
         max((part.stats for part in parts), key=lambda stats: stats.pruned),
         candidates=sum(part.stats.candidates for part in parts),
         compared=sum(part.stats.compared for part in parts),
         dropped_in_sql=sum(part.stats.dropped_in_sql for part in parts),
         seconds=seconds,
     )
-    return _Found(
+    return Found(
         ids[first], distances[first], [paths[n] for n in first], stats, None, [shares[n] for n in first]
     )
-
-
-class _Given(Subject):
-    """A query that is a vector already."""
-
-    def __init__(self, vector: Vector) -> None:
-        self.id, self._vector = None, vector
-
-    def vector(self, space: Space, query: Query) -> Vector:
-        return self._vector
-
-
-_opening = threading.Lock()
-_open_shards: dict[tuple[Path, str, int], tuple[Shard, Snapshot]] = {}
-
-
-@dataclass(frozen=True)
-class _Job:
-    """What a worker does. Dask would look into the task if it were an argument."""
-
-    task: _Task
-
-    def __call__(self) -> _Found:
-        task = self.task
-        with plain_errors():
-            shard, snapshot = self._open()
-            query = replace(task.query, among=pack(shard.numbers(self._allowed(shard.own_ids))))
-            search = Search(query, snapshot, str(query.metric))
-            search.subject = search.subjects[0] = _Given(np.array(task.vector))
-            found = search.run()
-            return _Found(shard.ids[found.ids], found.distances, found.paths, found.stats, None, found.why())
-
-    def _allowed(self, ids: Ids) -> Ids:
-        task = self.task
-        if task.among is not None:
-            bits: Array = np.unpackbits(np.frombuffer(task.among, np.uint8), bitorder="little")
-            ids = ids[np.isin(ids, np.flatnonzero(bits) + ids[0] // 8 * 8, kind="table")]
-        return ids[~np.isin(ids, task.without)]
-
-    def _open(self) -> tuple[Shard, Snapshot]:
-        folder, manifest, number = self.task[:3]
-        with _opening:
-            if (key := (folder, manifest.generation, number)) not in _open_shards:
-                if not is_export(folder):
-                    raise CbirError(f"a worker sees no export in {folder}: mount it there on every machine.")
-                if read_manifest(folder).generation != manifest.generation:
-                    raise CbirError(f"the export in {folder} has been replaced: open it again.")
-                for old in [old for old in _open_shards if old[0] == folder and old[1] != key[1]]:
-                    del _open_shards[old]
-                shard = Shard(folder, manifest, number)
-                _open_shards[key] = shard, shard.snapshot()
-            return _open_shards[key]
