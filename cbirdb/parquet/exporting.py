@@ -13,6 +13,7 @@ from cbirdb.parquet.manifest import GENERATION, MANIFEST, is_export
 from cbirdb.parquet.sharing import Selection, selected
 from cbirdb.parquet.writing import synced, write_tables
 from cbirdb.progress import Progress
+from cbirdb.search.query import is_whole
 from cbirdb.store.database import Database
 from cbirdb.store.images import count_images
 from cbirdb.upkeep.removal import is_pending
@@ -33,7 +34,7 @@ class ExportReport:
 
 
 def export(db: Database, folder: Path, selection: Selection, shards: int, progress: Progress) -> ExportReport:
-    if shards < 1:
+    if not is_whole(shards) or shards < 1:
         raise CbirError(f"shards must be a whole number from 1 up, but it is {shards}.")
     if is_pending(db):
         raise CbirError("the erasure of removed images is not finished: run `cbirdb check`, then export.")

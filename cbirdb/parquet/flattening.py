@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from cbirdb.metadata import sources
 from cbirdb.metadata.table import find_column
-from cbirdb.parquet.tables import streamed
+from cbirdb.parquet.tables import piped
 from cbirdb.sqltext import identifier, script
 from cbirdb.store.database import Database
 
@@ -41,7 +41,7 @@ def attach_flattened(source: Database, files: str, values: Mapping[str, str], ta
         for name, value in values.items()
     )
     query = f"SELECT {_KEY}, {agreed} FROM cbir_metadata JOIN ({files}) USING (cbir_id) GROUP BY {_KEY}"
-    with streamed(source, query, target) as rows:
+    with piped(source, query, target) as rows:
         target.rows(
             f"CREATE TABLE {new.table} AS "
             f"SELECT row_number() OVER (ORDER BY {_KEY}) AS cbir_row, * FROM {rows}"

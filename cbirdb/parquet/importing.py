@@ -7,7 +7,7 @@ from pathlib import Path
 from cbirdb.metadata.attach import relink
 from cbirdb.parquet.merging import merge
 from cbirdb.parquet.opening import open_folder
-from cbirdb.parquet.tables import MERGED, create_feature, own_tables, pour, streamed
+from cbirdb.parquet.tables import MERGED, create_feature, own_tables, piped, pour
 from cbirdb.progress import Progress, counted
 from cbirdb.sqltext import identifier, script
 from cbirdb.store import terms, vectors
@@ -34,11 +34,7 @@ class FolderReport:
 def import_folder(db: Database, folder: Path, progress: Progress) -> FolderReport:
     with open_folder(folder.expanduser()) as con, db.write():
         source = Database(con)
-        is_blank = not (
-            db.value("SELECT next_id > 1 FROM cbir_state")
-            or db.rows("FROM cbir_features")
-            or db.rows("FROM cbir_settings")
-        )
+        is_blank = not (db.next_id() > 1 or db.rows("FROM cbir_features") or db.rows("FROM cbir_settings"))
         if not is_blank:
             return FolderReport(*merge(source, db, progress))
         _restore(source, db, progress)
@@ -61,6 +57,6 @@ def _restore(source: Database, db: Database, progress: Progress) -> None:
         if columns:
             pour(source, f"{query} ORDER BY cbir_id" if "distances" in columns else query, db, table)
         else:
-            with streamed(source, query, db) as rows:
+            with piped(source, query, db) as rows:
                 db.rows(f"CREATE TABLE {identifier(table)} AS FROM {rows}")
     relink(db, force=True)

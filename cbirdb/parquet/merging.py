@@ -9,7 +9,7 @@ from cbirdb.metadata.attach import relink
 from cbirdb.metadata.merge import CASE_SETTING, LABEL_SETTING
 from cbirdb.metadata.table import find_column
 from cbirdb.parquet.flattening import attach_flattened, metadata_columns, plain_values
-from cbirdb.parquet.tables import create_feature, pour, streamed
+from cbirdb.parquet.tables import create_feature, piped, pour
 from cbirdb.progress import Progress, counted
 from cbirdb.sqltext import identifier
 from cbirdb.store import vectors
@@ -26,7 +26,7 @@ def merge(source: Database, db: Database, progress: Progress) -> tuple[int, int,
     """How many images were new, known and removed earlier, and what the user should know."""
     features, notes = _comparable_features(source, db)
     same = " AND ".join(f"theirs.{name} IS NOT DISTINCT FROM ours.{name}" for name in _IMAGE)
-    with streamed(source, "FROM cbir_items", db) as theirs:
+    with piped(source, "FROM cbir_items", db) as theirs:
         unknown = db.arrow(
             "SELECT cbir_id, content_hash IN (FROM cbir_removed) AS removed "
             f"FROM {theirs} theirs ANTI JOIN cbir_items ours ON {same} ORDER BY 1"
@@ -35,7 +35,7 @@ def merge(source: Database, db: Database, progress: Progress) -> tuple[int, int,
     counts = len(old), count_images(source) - len(unknown), len(unknown) - len(old)
     if not len(old):
         return *counts, []
-    first = db.value("SELECT next_id FROM cbir_state")
+    first = db.next_id()
     new = np.arange(first, first + len(old))
     db.rows("UPDATE cbir_state SET next_id = ?", [first + len(old)])
     with source.lend(pa.table({"cbir_id": old, "cbir_new": new})) as ids:
@@ -91,7 +91,7 @@ def _comparable_features(source: Database, db: Database) -> tuple[list[str], lis
 
 def _add_files(source: Database, db: Database, items: str, first: int) -> None:
     for table in "cbir_paths", "cbir_slides", "cbir_tags":
-        with streamed(source, f"FROM {table} SEMI JOIN (FROM {items}) USING (content_hash)", db) as rows:
+        with piped(source, f"FROM {table} SEMI JOIN (FROM {items}) USING (content_hash)", db) as rows:
             db.rows(f"INSERT INTO {table} BY NAME FROM {rows} ANTI JOIN {table} USING (content_hash)")
     # Metadata is matched by path, so the two files would get each other's.
     if path := db.value(

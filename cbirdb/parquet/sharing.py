@@ -65,7 +65,7 @@ class _Share:
     def __init__(self, db: Database, new: Database, selection: Selection, chosen: str) -> None:
         self.db, self.new, self.selection = db, new, selection
         self.notes: list[str] = []
-        self._of_chosen = f"SEMI JOIN {chosen} USING (cbir_id)"
+        self._chosen, self._of_chosen = chosen, f"SEMI JOIN {chosen} USING (cbir_id)"
         self._salt = literal(str(db.value("SELECT collection_id FROM cbir_state")))  # it is not exported
         self._hash, self._path = "content_hash", "path"
         if not selection.paths:  # an imported slide has its name where others have a hash
@@ -94,7 +94,7 @@ class _Share:
     def copy_images(self) -> None:
         db, new, items = self.db, self.new, f"cbir_items {self._of_chosen}"
         renamed = f"{self._hash} AS content_hash, {self._path} AS path"
-        new.rows("UPDATE cbir_state SET next_id = ?", [db.value("SELECT next_id FROM cbir_state")])
+        new.rows("UPDATE cbir_state SET next_id = ?", [db.next_id()])
         self._pour("cbir_settings", f"FROM cbir_settings WHERE name IN {_SETTINGS}")
         self._pour("cbir_items", f"SELECT * REPLACE ({renamed}) FROM {items}")
         time = "modified_ns" if self.selection.paths else "least(0, modified_ns)"
@@ -128,7 +128,7 @@ class _Share:
             f"SELECT * REPLACE (if({shown}, file_hash, NULL) AS file_hash) FROM cbir_masks {self._of_chosen}",
         )
         # An overview shows the tiles that are left out too.
-        thinned = f"SELECT content_hash FROM cbir_items {self._of_chosen.replace('SEMI', 'ANTI')}"
+        thinned = f"SELECT content_hash FROM cbir_items ANTI JOIN {self._chosen} USING (cbir_id)"
         self._pour(
             "cbir_slides",
             f"SELECT * REPLACE ({self._hash} AS content_hash, "

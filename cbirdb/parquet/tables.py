@@ -66,7 +66,7 @@ def trained_images(training_id: str) -> str:
 
 
 @contextmanager
-def streamed(source: Database, query: str, target: Database) -> Iterator[str]:
+def piped(source: Database, query: str, target: Database) -> Iterator[str]:
     """The rows of a query on `source`, which `target` can read once under the name that this yields."""
     reader: pa.RecordBatchReader = source.con.sql(query).to_arrow_reader(_BATCH)
     with target.lend(reader) as lent:
@@ -74,5 +74,5 @@ def streamed(source: Database, query: str, target: Database) -> Iterator[str]:
 
 
 def pour(source: Database, query: str, target: Database, table: str) -> None:
-    with streamed(source, query, target) as rows:
+    with piped(source, query, target) as rows:
         target.rows(f"INSERT INTO {identifier(table)} BY NAME FROM {rows}")
