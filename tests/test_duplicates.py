@@ -7,11 +7,12 @@ import pyarrow as pa
 import pytest
 from data_sets import data_set
 from PIL import Image, ImageOps
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import affine_transform, gaussian_filter
 from test_cli_support import rows, run
 
 import cbirdb
 from cbirdb.cleaning import duplicates
+from cbirdb.cleaning.aligning import align, points_of
 
 CHANGES = {
     "resaved": lambda image: image,
@@ -108,6 +109,24 @@ def test_the_pairs_compared_grow_with_the_images_not_their_square(archive, monke
     with cbirdb.connect(archive, read_only=True) as con:
         cbirdb.Collection(con).duplicates(progress=lambda stage, done, total: totals.update({stage: total}))
     assert totals["comparing pairs"] <= len(duplicates.ASPECTS) * (LOOK_ALIKES + len(CHANGES))
+
+
+def test_alignment_recovers_a_warp_that_scipy_applied():
+    whole = gaussian_filter(np.random.default_rng(0).normal(0, 200, (64, 64)), 2).round()
+    true = np.array([[0.02, -0.86, 0.05], [0.83, 0.01, -0.09]])
+    part = affine_transform(whole, true[:, :2], 31.5 + 32 * true[:, 2] - true[:, :2] @ [31.5, 31.5], order=1)
+    squares, warp = (part.round().astype(np.int8), whole.astype(np.int8)), true.round(1)
+    assert align(*squares, points_of(64), warp.copy(), 0.95) == 0
+    assert align(*squares, points_of(64), warp, 0.0) > 0.99
+    assert warp == pytest.approx(true, abs=0.005)
+
+
+def test_each_thumbnail_is_decoded_once(archive, monkeypatch):
+    decoded, decode = [], Image.open
+    monkeypatch.setattr(Image, "open", lambda file: decoded.append(file) or decode(file))
+    with cbirdb.connect(archive, read_only=True) as con:
+        images = cbirdb.Collection(con)
+        assert len(images.duplicates()) and len(decoded) == len(images)
 
 
 def test_a_collection_of_no_image_or_one_has_no_duplicates(empty, tmp_path):

@@ -36,7 +36,8 @@ def _square(jpeg: bytes) -> Array:
 
 def _evened(bands: Array, sigma: float) -> Array:
     """With the same contrast throughout, or an outline, a ruler or a lens's rim would outvote the rest."""
-    return np.rint(bands * _UNIT / np.sqrt(_blurred(bands**2, sigma) + FAINT**2)).clip(-127, 127)
+    contrast = np.sqrt(_blurred(bands**2, sigma) + FAINT**2)
+    return np.asarray(np.rint(bands * _UNIT / contrast).clip(-127, 127))
 
 
 def _blurred(squares: Array, sigma: float) -> Array:

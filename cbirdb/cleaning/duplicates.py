@@ -125,7 +125,7 @@ def _write_details(db: Database, scratch: IO[bytes], progress: Progress) -> Ids:
         scratch.write(details[enough].data)
         detailed.append(enough)
     scratch.flush()
-    return everything[np.concatenate(detailed)]
+    return everything.compress(np.concatenate(detailed))
 
 
 def _neighbours(snapshot: Snapshot, ids: Ids, features: tuple[str, ...], progress: Progress) -> csr_array:
