@@ -12,7 +12,8 @@ import cbirdb
 from cbirdb import CbirError
 from cbirdb.evaluation import comparison
 from cbirdb.learning.calibration import NEIGHBOURS, Calibration
-from cbirdb.learning.examples import Examples
+from cbirdb.learning.examples import Examples, Trained
+from cbirdb.learning.recipes import Recipe
 from cbirdb.metric import Metric, Term
 from cbirdb.progress import silent
 from cbirdb.store import derived
@@ -97,6 +98,33 @@ def test_a_second_target_stands_beside_the_first(skin):
         skin.search(1).stats.training == default.training != skin.search(1, metric="by_shade").stats.training
     )
     assert {found.label for found in skin.search(1, metric="by_shade").by_diagnosis()} == {"dark", "light"}
+
+
+def test_a_metric_built_on_what_a_training_learned_is_not_scored_as_unseen(skin, monkeypatch):
+    monkeypatch.setattr(Recipe, "fit", lambda *_: Trained(Metric((Term("color", "cosine"),))))
+    skin.define_metric("mine", ["learned_scores:cosine"])
+    with pytest.raises(CbirError, match=r"'mine' uses learned_scores"):
+        skin.evaluate(["mine"])
+    found = skin.evaluate(queries="age < 5", among="age BETWEEN 5 AND 15")
+    assert "learned" in found.outcomes and "mine" not in found.outcomes
+    assert "'mine' uses learned_scores" in str(found)
+
+
+def test_the_sheets_of_a_second_target_show_and_tick_its_own_labels(skin, monkeypatch):
+    monkeypatch.setattr("cbirdb.training.train.compare", lambda *_: ("histograms", {}))
+    monkeypatch.setattr(comparison, "compare", lambda *_, **__: ("histograms", {}))
+    skin.train(label="shade", name="by_shade")
+    outcome = skin.evaluate(["by_shade"], folds=2).outcomes["by_shade"]
+    assert len(outcome.best) == 2
+    for heading, query, cards in [*outcome.best, *outcome.worst]:
+        assert {query.note, *(card.note for card in cards)} <= {"dark", "light"}
+        assert heading.endswith(f"{sum(card.figure == '✓' for card in cards) / 10:.1f}")
+
+
+def test_a_name_may_not_take_over_the_values_of_another_trained_metric(skin, monkeypatch):
+    monkeypatch.setattr("cbirdb.training.train.compare", lambda *_: ("selected", {}))
+    with pytest.raises(CbirError, match="'hierarchy_0_values' of the metric hierarchy"):
+        skin.train(name="hierarchy_0", where="age < 40")
 
 
 @pytest.mark.parametrize(

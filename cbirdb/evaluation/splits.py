@@ -23,7 +23,7 @@ class Split(NamedTuple):
 def check_protocol(protocol: str, folds: int) -> None:
     if protocol not in (UNSEEN, PAPER):
         raise CbirError(f"there is no protocol '{protocol}': use {UNSEEN} or {PAPER}.")
-    if not isinstance(folds, int) or folds < 2:
+    if not isinstance(folds, int | np.integer) or folds < 2:
         raise CbirError(f"folds must be a whole number of 2 or more, but is {folds}.")
 
 

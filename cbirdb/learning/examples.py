@@ -50,23 +50,23 @@ class Examples:
         """For a sample that many folds and metrics ask for: a read of scattered rows scans a whole table."""
         return self if isinstance(self.read, _Memory) else replace(self, read=_Memory(self.ids, self.read))
 
-    def sample(self, most: int, seed: int = 0) -> "Examples":
+    def sample(self, most: int) -> "Examples":
         """At most so many rows. Small classes are kept whole before large ones are."""
         if len(self) <= most:
             return self
-        rng, turn = np.random.default_rng(seed), np.full(len(self), np.inf)
+        rng, turn = np.random.default_rng(0), np.full(len(self), np.inf)
         for members in map(np.flatnonzero, self.labels.T):
             turn[members] = np.minimum(
                 turn[members], rng.permutation(len(members)) + rng.random(len(members))
             )
         return self.take(np.sort(np.argsort(turn)[:most]))
 
-    def folds(self, count: int, seed: int = 0) -> Iterator[Array]:
+    def folds(self, count: int) -> Iterator[Array]:
         """Masks of held-out rows. A case is never split, and classes are spread as evenly as can be."""
         cases, case_of = np.unique(self.cases, return_inverse=True)
         held = np.zeros((len(cases), len(self.classes)))
         np.add.at(held, case_of, self.labels / np.maximum(self.labels.sum(axis=0), 1))
-        shuffled = np.random.default_rng(seed).permutation(len(cases))
+        shuffled = np.random.default_rng(0).permutation(len(cases))
         fold_of, filled = np.empty(len(cases), int), np.zeros((min(count, len(cases)), len(self.classes)))
         order = shuffled[np.argsort(-held.max(axis=1)[shuffled], kind="stable")]
         placed, dealt = np.split(order, [_PLACED_CASES])

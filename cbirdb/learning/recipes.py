@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cbirdb.errors import CbirError
 from cbirdb.learning.examples import Examples, Trained
 from cbirdb.learning.learned import fit_learned
 from cbirdb.learning.selected import fit_selected
@@ -28,16 +27,12 @@ class Recipe:
 def _fit_tree(
     examples: Examples, name: str, progress: Progress, node: str = "selected", **options: Any
 ) -> Trained:
-    if node not in FLAT_FITTERS:
-        raise CbirError(
-            f"'{node}' cannot be the metric of a hierarchy's nodes: use {', '.join(FLAT_FITTERS)}."
-        )
     return fit_hierarchy(examples, name, progress, fit_node=FLAT_FITTERS[node], **options)
 
 
 FLAT_FITTERS: dict[str, Callable[..., Trained]] = {
-    "selected": fit_selected,
     "learned": fit_learned,
     "weighted": fit_weighted,
+    "selected": fit_selected,
 }
 FITTERS: dict[str, Callable[..., Trained]] = {**FLAT_FITTERS, "hierarchy": _fit_tree}

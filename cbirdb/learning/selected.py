@@ -27,28 +27,21 @@ def color_distances(examples: Examples, gaussian: str) -> Array:
     return distances.crossed(distances.GAUSSIAN, vectors, vectors)
 
 
-def fit_selected(
-    examples: Examples,
-    name: str,
-    progress: Progress,
-    gaussian: str = "gaussian",
-    most_values: int = MOST_VALUES,
-    most_candidates: int = MOST_CANDIDATES,
-) -> Trained:
+def fit_selected(examples: Examples, name: str, progress: Progress, gaussian: str = "gaussian") -> Trained:
     """Where no value raises precision, as with a single class, the metric is colour alone."""
     if not len(examples):
         raise CbirError(f"'{name}' cannot be trained without labelled images: ingest with --label.")
     stage, examples = f"training {name}", examples.sample(MOST_EXAMPLES)
-    progress(stage, 0, most_values)
+    progress(stage, 0, MOST_VALUES)
     task = Task.of(color_distances(examples, gaussian), examples.labels, examples.cases)
     candidates, chosen = Candidates.of(examples), []
-    pool = candidates.most_telling(examples.labels, most_candidates)
-    for column in forward_selection(task, candidates.values[:, pool], SELECTION_WC, most_values, PATIENCE):
+    pool = candidates.most_telling(examples.labels, MOST_CANDIDATES)
+    for column in forward_selection(task, candidates.values[:, pool], SELECTION_WC, MOST_VALUES, PATIENCE):
         chosen.append(int(pool[column]))
-        if len(chosen) < most_values:
-            progress(stage, len(chosen), most_values)
+        if len(chosen) < MOST_VALUES:
+            progress(stage, len(chosen), MOST_VALUES)
     wc = best_color_weight(task, candidates.values[:, chosen], SELECTION_WC) if chosen else 1.0
-    progress(stage, most_values, most_values)
+    progress(stage, MOST_VALUES, MOST_VALUES)
     derived = f"{name}_values"
     terms = Term(gaussian, "bhattacharyya", wc), Term(derived, "euclidean", round(1 - wc, 1))
     values = [candidates.names[column] for column in chosen]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ from cbirdb.sqltext import identifier
 from cbirdb.store import images
 from cbirdb.store.database import Database
 from cbirdb.store.metrics import Metrics
+from cbirdb.store.vectors import stored_features
 from cbirdb.training.unmasked import without_masks
 
 MOST_SUBSETS = 50
@@ -56,9 +58,12 @@ def evaluate(
 ) -> Evaluation:
     check_protocol(protocol, folds)
     stored = Metrics(db)
-    wanted = [metrics] if isinstance(metrics, str) else metrics or stored
+    borrowing = _borrowing(db, stored)
+    wanted = [metrics] if isinstance(metrics, str) else metrics or [n for n in stored if n not in borrowing]
     # `default` has a training of its own, so that the choice of the winner is made again too.
     names = list(dict.fromkeys(name if name in stored.trainings else stored.resolve(name) for name in wanted))
+    if refused := [name for name in names or stored if name in borrowing]:
+        raise CbirError(f"{borrowing[refused[0]]}: evaluate the trained metric instead.")
     targets = {stored.trainings[name].label for name in names if name in stored.trainings}
     label = targets.pop() if len(targets) == 1 else None
     if label is None and not db.value("SELECT count(*) FROM cbir_labels"):
@@ -82,9 +87,20 @@ def evaluate(
     notes = [
         _method(protocol, splits),
         *_choices(stored, names, label, queries, among, auto_masks),
+        *(f"{reason}, so it is left out." for reason in borrowing.values() if not metrics),
         *_cautions(db, asked, asking, searched, outcomes),
     ]
     return Evaluation(protocol, notes, asked.classes, asked.ids, asked.labels, asked.cases, subsets, outcomes)
+
+
+def _borrowing(db: Database, stored: Metrics) -> dict[str, str]:
+    """Metrics defined by hand on a derived feature, with the reason why no fold can be kept from them."""
+    derived = {name for name, feature in stored_features(db).items() if feature.inputs}
+    return {
+        name: f"'{name}' uses {min(used)}, which was learned from the images that would judge it"
+        for name, metric in stored.items()
+        if name not in stored.trainings and (used := metric.features() & derived)
+    }
 
 
 def _meeting(db: Database, examples: Examples, condition: str | None) -> Array:
@@ -152,7 +168,7 @@ def _run(
     def outcome(name: str) -> Outcome:
         answers = Answers.joined(parts[name])
         mix = confusion(asked.labels, answers.found, examples.ids, examples.labels)
-        best, worst = (_sheet(db, asked, answers, best) for best in (True, False))
+        best, worst = (_sheet(db, examples, asked, answers, best) for best in (True, False))
         return Outcome(answers, shortlists[name], plots[name], mix, best, worst)
 
     return {name: outcome(name) for name in names}
@@ -187,13 +203,14 @@ def _relabelled(gallery: Examples, other: Examples) -> Examples:
     return replace(gallery, labels=labels, classes=other.classes)
 
 
-def _sheet(db: Database, asked: Examples, answers: Answers, best: bool) -> list[Block]:
+def _sheet(db: Database, examples: Examples, asked: Examples, answers: Answers, best: bool) -> list[Block]:
     blocks = []
     for row in extremes(answers, asked.labels, QUERIES_ON_SHEET, best):
         ids = [int(asked.ids[row]), *(int(image) for image in answers.found[row] if image != NOTHING)]
-        (query, own), *results = zip(
-            images.read_thumbnails(db, ids), images.read_labels(db, ids), strict=True
-        )
+        # The labels that judge, which for a second target are not the collection's own.
+        judging = examples.labels[np.searchsorted(examples.ids, ids)]
+        names = [list(compress(examples.classes, labels)) for labels in judging]
+        (query, own), *results = zip(images.read_thumbnails(db, ids), names, strict=True)
         cards = [
             Card(jpeg, f"#{rank}", "✓" if set(labels) & set(own) else "", ", ".join(labels))
             for rank, (jpeg, labels) in enumerate(results, start=1)

@@ -12,7 +12,7 @@ from cbirdb.store.cache import short_hash
 from cbirdb.store.database import Database
 from cbirdb.store.matrices import read_ids
 from cbirdb.store.vectors import stored_features
-from cbirdb.training.train import save_trained
+from cbirdb.training.train import check_features_are_free, save_trained
 
 
 @single_threaded_blas()
@@ -31,6 +31,7 @@ def refit(db: Database, name: str, training_id: str, progress: Progress) -> None
         ]
         examples = load_examples(db, ids, training.label, later)
         trained = follow(training.recipe, examples, name, progress)
+        check_features_are_free(db, name, trained)
     except (CbirError, ValueError):  # no label is left, or too few examples for scikit-learn
         with db.write():
             metrics.drop_metric(db, name)

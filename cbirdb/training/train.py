@@ -12,7 +12,7 @@ from cbirdb.evaluation.comparison import FIXED, Standing, best_of, compare, fixe
 from cbirdb.learning.blas import single_threaded_blas
 from cbirdb.learning.examples import Examples, Trained
 from cbirdb.learning.groups import check_groups, parse_groups
-from cbirdb.learning.recipes import Recipe
+from cbirdb.learning.recipes import FITTERS, FLAT_FITTERS, Recipe
 from cbirdb.metadata.examples import load_examples
 from cbirdb.metadata.merge import LABEL_SETTING, label_column
 from cbirdb.progress import Progress
@@ -29,9 +29,6 @@ from cbirdb.store.metrics import (
     save_metric,
     save_training,
 )
-
-TRAINED = ("learned", "weighted", "selected", "hierarchy")
-NODES = TRAINED[:3]
 
 
 @dataclass(frozen=True)
@@ -105,6 +102,7 @@ def train(
     with db.write():
         for new, own in kept.items():
             if name or candidates[own].method != FIXED:
+                check_features_are_free(db, new, trained[new])
                 save_trained(db, new, trained[new])
                 recipe = best_of(candidates) if name else candidates[own]
                 save_training(
@@ -125,7 +123,7 @@ def _target(db: Database, label: str | None, name: str | None) -> str | None:
     """The column to learn, or None for the collection's own labels."""
     if name is not None:
         check_name(name)
-        if name in (DEFAULT, UNTRAINED, *TRAINED):
+        if name in (DEFAULT, UNTRAINED, *FITTERS):
             raise CbirError(f"'{name}' belongs to a plain train: give --name another name.")
     if label is None:
         return None
@@ -142,8 +140,8 @@ def _target(db: Database, label: str | None, name: str | None) -> str | None:
 
 def candidates_for(db: Database, examples: Examples, groups: Any, nodes: str) -> dict[str, Recipe]:
     """Those that the features allow, and every untrained metric."""
-    if nodes not in NODES:
-        raise CbirError(f"a hierarchy's nodes cannot be '{nodes}': use {', '.join(NODES)}.")
+    if nodes not in FLAT_FITTERS:
+        raise CbirError(f"a hierarchy's nodes cannot be '{nodes}': use {', '.join(FLAT_FITTERS)}.")
     if groups is not None:
         groups = check_groups(groups if isinstance(groups, list) else parse_groups(groups), examples.classes)
     candidates = {"learned": Recipe("learned")}
@@ -164,11 +162,23 @@ def _fingerprint(examples: Examples, candidates: Mapping[str, Recipe]) -> str:
     return digest.hexdigest()[:8]
 
 
+def check_features_are_free(db: Database, name: str, trained: Trained) -> None:
+    stored, metrics = vectors.stored_features(db), Metrics(db)
+    others = [other for other in metrics if other != name and other in metrics.trainings]
+    owners = {feature: other for other in others for feature in metrics[other].features()}
+    for feature in trained.transforms:
+        if feature in stored and not stored[feature].inputs:
+            raise CbirError(f"'{name}' would overwrite the feature '{feature}': give --name another name.")
+        if feature in owners:
+            raise CbirError(
+                f"'{name}' would overwrite the feature '{feature}' of the metric {owners[feature]}: "
+                "give one of them another name."
+            )
+
+
 def save_trained(db: Database, name: str, trained: Trained) -> None:
     stored = vectors.stored_features(db)
     for feature, transform in trained.transforms.items():
-        if feature in stored and not stored[feature].inputs:
-            raise CbirError(f"'{name}' would overwrite the feature '{feature}': give --name another name.")
         if feature in stored:
             derived.drop_feature(db, feature)
         derived.create_derived(db, feature, transform)
