@@ -12,19 +12,36 @@ import numpy as np
 
 from cbirdb.arrays import Array, Ids
 from cbirdb.errors import CbirError
-from cbirdb.index.bitmaps import bitmap_of
+from cbirdb.index.bitmaps import bitmap_of, empty_bitmap, put_in
 from cbirdb.search.conditions import Limit, folded, steady_parts
 from cbirdb.store.database import Database
 from cbirdb.store.images import condition_columns, matching_ids, read_numbers
 
 REMEMBERED = 64  # conditions, at a bit for each image
+MILESTONES = 32
 _ROUNDING = 1e-14  # relative: how far apart two readings of one decimal constant can be
 
 
 class SortedColumn:
-    def __init__(self, ids: Ids, values: Array) -> None:
+    def __init__(self, ids: Ids, values: Array, end: int) -> None:
         order = np.argsort(values)  # NaN goes last, and DuckDB too takes it for the greatest
-        self.ids, self._values = ids[order], values[order]
+        self._ids, self._values, self._end = ids[order], values[order], end
+        self._stride = len(ids) // MILESTONES + 1
+        strides = (self._ids[start : start + self._stride] for start in range(0, len(ids), self._stride))
+        # Each holds all the ids before its position, so that a wide range need not set its bits one by one.
+        self._milestones = np.bitwise_or.accumulate(
+            [empty_bitmap(end), *(bitmap_of(s, end) for s in strides)]
+        )
+
+    def between(self, first: int, last: int) -> Array:
+        """The bitmap of these positions."""
+        if last - first <= self._stride:
+            return bitmap_of(self._ids[first:last], self._end)
+        low, high = -(-first // self._stride), last // self._stride
+        bitmap: Array = self._milestones[high] ^ self._milestones[low]
+        put_in(bitmap, self._ids[first : low * self._stride])
+        put_in(bitmap, self._ids[high * self._stride : last])
+        return bitmap
 
     def span(self, limit: Limit) -> tuple[int, int] | None:
         """The positions within the limit. None if a value is so near it that rounding would decide."""
@@ -33,7 +50,7 @@ class SortedColumn:
         last = int(self._values.searchsorted(limit.number + margin, "right"))
         if margin and first < last:
             return None
-        end = len(self.ids)
+        end = len(self._ids)
         spans = {"<": (0, first), "<=": (0, last), "=": (first, last), ">=": (first, end), ">": (last, end)}
         return spans[limit.sign]
 
@@ -65,7 +82,7 @@ class Filters:
             for first, last in filter(None, found):
                 before = spans.get(part.limits[0].column, (first, last))
                 spans[part.limits[0].column] = max(before[0], first), min(before[1], last)
-        bitmaps = [bitmap_of(self._column(name).ids[slice(*span)], self._end) for name, span in spans.items()]
+        bitmaps = [self._column(name).between(*span) for name, span in spans.items()]
         try:
             bitmaps += [self._remembered(" AND ".join(others))] if others else []
         except CbirError:  # the whole condition may work where a part does not, or else it names the fault
@@ -84,5 +101,5 @@ class Filters:
     def _column(self, name: str) -> SortedColumn:
         if name not in self._sorted:
             with self._reading() as db:
-                self._sorted[name] = SortedColumn(*read_numbers(db, name))
+                self._sorted[name] = SortedColumn(*read_numbers(db, name), self._end)
         return self._sorted[name]

@@ -20,8 +20,9 @@ ROW_COST, BIN_COST, LOGARITHM_COST, CELL_ROW_COST = 10, 0.1, 0.15, 10
 WORTH_BOUNDS = 200_000  # a scan shorter than this beats any bound
 WORTH_SQL = 1_800_000  # and one shorter than this leaves no time for a statement
 WORTH_THREADS = 250_000
-WORTH_LISTING = 20_000  # for a narrow filter, whose images a scan reads out of order
-NARROW_SHARE = 0.02  # below it, a cell holds about one allowed row
+SCATTERED_COST = 3  # times as much, for the rows that a filter leaves far apart
+WORTH_LISTING = 60_000  # a narrow filter's scan that is shorter beats the bounds of its rows
+NARROW_SHARE = 0.007  # below it, most cells hold no allowed row
 # Rows that survive are read out of order, at about twice a scan's cost.
 HOPELESS_SHARE = 0.4
 
@@ -46,7 +47,7 @@ def find_nearest(space: Space, goal: Goal, radius: float, scan: bool) -> Nearest
         for _, width, _, code, weight in goal.terms.tolist()
         if weight
     )
-    scan_cost = candidates * row_cost
+    scan_cost = candidates * row_cost * (SCATTERED_COST if candidates < len(space.ids) / 8 else 1)
     few_wanted = goal.k < candidates * HOPELESS_SHARE / 4 or radius < np.inf
     if space.index and not scan and few_wanted:
         if candidates < NARROW_SHARE * len(space.ids) and scan_cost > WORTH_LISTING:
