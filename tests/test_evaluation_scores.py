@@ -36,7 +36,9 @@ def examples_of(labels, cases, ids=None, **vectors):
 
 def ranked(metric, queries, gallery, depth=None):
     ranker = Ranker(Trained(metric), queries, gallery)
-    blocks = ranker.each_block(lambda ranking: ranker.reranked(ranking, depth), exact=depth or len(gallery))
+    blocks = ranker.each_block(
+        lambda ranking: ranker.reranked(ranking, depth)[0], exact=depth or len(gallery)
+    )
     return np.concatenate(list(blocks))
 
 
@@ -125,6 +127,15 @@ def test_a_hierarchy_reranks_its_shortlist_by_the_group_that_wins(cloud):
             assert found[query, :237].tolist() == shortlist + rest
     assert winners == {True, False}
     assert (ranked(tree, cloud, cloud, depth=10) == found[:, :10]).all()
+
+
+def test_each_length_of_shortlist_in_a_sweep_holds_its_own_vote(cloud):
+    ranker = Ranker(Trained(by("v", Branch(("a",), by("w")), Branch(("b", "c"), by("v")))), cloud, cloud)
+    swept = ranker.each_block(lambda ranking: ranker.reranked(ranking, 10, [1, 24, 100]), exact=100)
+    one, usual, long = map(np.concatenate, zip(*swept, strict=True))
+    assert (one == ranked(by("v"), cloud, cloud, depth=10)).all()
+    alone = ranker.each_block(lambda ranking: ranker.reranked(ranking, 10)[0], exact=10)
+    assert (usual == np.concatenate(list(alone))).all() and (usual != long).any()
 
 
 def test_the_class_mean_counts_each_class_with_queries_alike():

@@ -98,7 +98,7 @@ def answer(trained: Trained, queries: Examples, gallery: Examples) -> Answers:
     scores = own_scores(trained.metric, partial(feature_vectors, trained, queries), queries.labels.shape)
 
     def block_answers(ranking: Ranking) -> Answers:
-        block, found = ranking.block, ranker.reranked(ranking, SHOWN)
+        block, [found] = ranking.block, ranker.reranked(ranking, SHOWN)
         labels = queries.labels[block]
         precision = precision_at(find_hits(labels, gallery.labels, found), found, SHOWN)
         nearest = nearest_by_class(ranking.distances, gallery.labels)

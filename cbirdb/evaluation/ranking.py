@@ -3,7 +3,8 @@
 All pairs are compared in float32. Near ties among the first places are then settled as a search settles them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -11,14 +12,16 @@ import numpy as np
 from cbirdb.arrays import Array, Ids
 from cbirdb.distances import crossed, distance_for
 from cbirdb.hierarchy import descend, shortlist_size
+from cbirdb.learning.embedding import applied
 from cbirdb.learning.examples import Examples, Trained
 from cbirdb.learning.pairs import ROUNDING, all_pairs
-from cbirdb.metric import Branch, Metric
+from cbirdb.metric import Metric
 from cbirdb.threads import CORES, streamed
 
 Result = TypeVar("Result")
 
 NOTHING = -1  # fills a ranking where the query's own case was left out
+USUAL = 0  # stands for the length of shortlist that a search takes
 PAIRS_IN_BLOCK = 1_000_000
 QUERIES_IN_BLOCK = 128
 
@@ -61,16 +64,20 @@ class Ranker:
         blocks = (slice(start, start + size) for start in range(0, count, size))
         return streamed(lambda block: job(self._rank(block, exact)), blocks, ahead=2)
 
-    def reranked(self, ranking: Ranking, depth: int | None = None, shortlist: int | None = None) -> Ids:
-        """The first `depth` places once a hierarchy has voted. Without a depth, all of them."""
-        if not self._metric.branches:
-            return ranking.found[:, :depth]
-        found = ranking.found[:, :depth].copy()
+    def reranked(
+        self, ranking: Ranking, depth: int | None = None, shortlists: Sequence[int] = (USUAL,)
+    ) -> list[Ids]:
+        """For each length of shortlist, the first `depth` places, or all, once a hierarchy has voted."""
+        found = [ranking.found[:, :depth].copy() for _ in shortlists]
+        if not (self._metric.branches and shortlists):
+            return found
         for row, (order, distances) in enumerate(zip(ranking.found, ranking.distances, strict=True)):
             allowed = int(np.count_nonzero(order != NOTHING))
-            first = order[: min(shortlist or shortlist_size(allowed), allowed)]
-            first = self._descend(ranking.block.start + row, first, distances[first])[:depth]
-            found[row, : len(first)] = first
+            sizes = [min(shortlist or shortlist_size(allowed), allowed) for shortlist in shortlists]
+            first = order[: max(sizes)]
+            descents = self._descents(ranking.block.start + row, first, distances[first], sizes)
+            for places, reordered in zip(found, descents, strict=True):
+                places[row, : len(reordered)] = reordered[:depth]
         return found
 
     def _rank(self, block: slice, exact: int) -> Ranking:
@@ -101,15 +108,25 @@ class Ranker:
             distances[unsure] = self._measure(self._metric, query, order[unsure])
             order[:] = order[np.lexsort((self._places[order], distances))]
 
-    def _descend(self, query: int, first: Ids, distances: Array) -> Ids:
-        def members(branch: Branch, places: Ids) -> Array:
-            return np.asarray(self._voters[branch.classes][places])
+    def _descents(self, query: int, first: Ids, distances: Array, sizes: Sequence[int]) -> Iterator[Ids]:
+        """So many of the first rows, in their new order. Each node measures them once for all the sizes."""
+        places = self._places[first]
 
-        def measure(node: Metric, places: Ids) -> Array:
-            return self._measure(node, query, self._rows[places])
+        @cache
+        def measured(node: Metric) -> Array:
+            by_place = np.empty(len(self._gallery))
+            by_place[places] = self._measure(node, query, first)
+            return by_place
 
-        places, _, _ = descend(self._metric, self._places[first], distances, members, measure)
-        return self._rows[places]
+        for size in sizes:
+            reordered, _, _ = descend(
+                self._metric,
+                places[:size],
+                distances[:size],
+                members=lambda branch, some: self._voters[branch.classes][some],
+                measure=lambda node, some: measured(node)[some],
+            )
+            yield self._rows[reordered]
 
     def _measure(self, node: Metric, query: int, rows: Ids) -> Array:
         def in_float64(code: int, asking: Array, held: Array) -> Array:
@@ -133,8 +150,9 @@ def in_classes(examples: Examples, classes: tuple[str, ...]) -> Array:
 
 def feature_vectors(trained: Trained, examples: Examples, feature: str) -> Array:
     """The rows of a stored feature, or of one that training derived."""
-    transform = trained.transforms.get(feature)
-    return transform.apply(examples.vectors) if transform else examples.vectors(feature)
+    if transform := trained.transforms.get(feature):
+        return applied(transform, examples)
+    return examples.vectors(feature)
 
 
 def _vectors(trained: Trained, examples: Examples) -> dict[str, Array]:

@@ -43,8 +43,8 @@ def answer(
     ranker = Ranker(trained, queries, gallery)
 
     def answer_block(ranking: Ranking) -> Answers:
-        asked, found = queries.labels[ranking.block], ranker.reranked(ranking)
-        tops = (ranker.reranked(ranking, SHOWN, shortlist) for shortlist in shortlists)
+        asked, [found] = queries.labels[ranking.block], ranker.reranked(ranking)
+        tops = ranker.reranked(ranking, SHOWN, shortlists)
         swept = [precision_at(find_hits(asked, labels, top), top, SHOWN) for top in tops]
         first, shown = np.full((len(found), SHOWN), NOTHING), found[:, :SHOWN]
         first[:, : shown.shape[1]] = np.where(shown == NOTHING, NOTHING, gallery.ids[shown])

@@ -9,7 +9,7 @@ import numpy as np
 from cbirdb.arrays import Array
 from cbirdb.learning.examples import Examples
 from cbirdb.threads import streamed
-from cbirdb.transform import own_components, rooted, standardised
+from cbirdb.transform import Transform, own_components, rooted, standardised
 
 Result = TypeVar("Result")
 
@@ -35,7 +35,7 @@ class Embedding:
 
     def parts(self, examples: Examples) -> list[Array]:
         """Image x axis for each feature. The mean square of the distance between two images is about 1."""
-        pieces = in_batches(
+        pieces = _in_batches(
             lambda read: own_components(self.arrays, [*map(read, self.inputs)]), self.inputs, examples
         )
         return [np.vstack(rows, dtype=np.float32) for rows in zip(*pieces, strict=True)]
@@ -72,7 +72,11 @@ def fit_embedding(examples: Examples) -> Embedding:
     return Embedding(shares, arrays)
 
 
-def in_batches(
+def applied(transform: Transform, examples: Examples) -> Array:
+    return np.vstack(list(_in_batches(transform.apply, transform.inputs, examples)))
+
+
+def _in_batches(
     job: Callable[[Callable[[str], Array]], Result], features: Sequence[str], examples: Examples
 ) -> Iterator[Result]:
     """A job's result for each batch's vectors, on all cores. Only the calling thread reads them."""

@@ -4,14 +4,7 @@ import numpy as np
 
 from cbirdb.arrays import Array
 from cbirdb.learning.classifier import fit_classifier
-from cbirdb.learning.embedding import (
-    MOST_EXAMPLES,
-    Embedding,
-    fit_embedding,
-    in_batches,
-    principal_axes,
-    spread,
-)
+from cbirdb.learning.embedding import MOST_EXAMPLES, Embedding, applied, fit_embedding, principal_axes, spread
 from cbirdb.learning.examples import Examples, Trained
 from cbirdb.metric import Metric, Term
 from cbirdb.progress import Progress
@@ -44,7 +37,7 @@ def fit_learned(examples: Examples, name: str, progress: Progress) -> Trained:
 def class_probabilities(training: Examples, queries: Examples) -> Array:
     """Query x class, from a classifier that has seen the training images alone."""
     classifier = fit_classifier(training, fit_embedding(training), HONEST_SHARPNESS)
-    return np.vstack(list(in_batches(classifier.apply, classifier.inputs, queries)))
+    return applied(classifier, queries)
 
 
 def _fit_look(examples: Examples, embedding: Embedding) -> Transform:
