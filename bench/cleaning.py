@@ -77,7 +77,7 @@ def found_copies(name):
         images.remove("cbir_case IS NULL")  # the copies of the last run
         paths = [path for (path,) in con.sql("SELECT path FROM cbir_images").fetchall()]
         planted = plant(paths, folder, COPY_SEED)
-        images.ingest(folder)
+        images.ingest(folder, restore=True)  # they are the same files again
         started = time.process_time()
         report = images.duplicates()
         seconds = time.process_time() - started

@@ -143,3 +143,10 @@ def test_the_photograph_that_pad_ufes_20_holds_under_two_diagnoses_is_found(empt
     empty.ingest(photos, metadata=folder / "metadata.csv", label="diagnostic", case="patient_id")
     found = groups(empty.duplicates().to_arrow().to_pylist())
     assert [group for group in found if group[1]] == [({"PAT_759_1433_914", "PAT_759_1538_566"}, "labels")]
+
+
+@pytest.mark.slow
+def test_two_strands_of_fat_that_one_could_bend_onto_each_other_are_no_copies(empty):
+    fat = data_set("kather-2016") / "images" / "07_ADIPOSE"
+    empty.ingest([*fat.glob("16041_*"), *fat.glob("16A63_*")])
+    assert str(empty.duplicates()) == "Found no duplicates." and len(empty) == 2

@@ -97,20 +97,25 @@ def _shown(rows: pa.Table) -> Iterator[list[dict[str, Any]]]:
 
 
 def find_duplicates(db: Database, searcher: Searcher, progress: Progress) -> Duplicates:
-    # Each thumbnail is decoded once. Its detail waits in a nameless file, as a million's take 5 GB.
-    with db.frugal(), single_threaded_blas(), tempfile.TemporaryFile() as scratch:
-        ids = _write_details(db, scratch, progress)
-        copies = coo_array((len(ids), len(ids)))
-        if len(ids):
-            snapshot = searcher.snapshot(db.version())
-            near = reduce(add, (_neighbours(snapshot, ids, aspect, progress) for aspect in ASPECTS))
-            copies = _copies(np.asarray(np.memmap(scratch, DETAIL, "r")), (near + near.T).tocoo(), progress)
-
-    with db.lend(_groups(ids, copies)) as groups, db.lend(records_of_copies(db)) as records:
-        rows = db.arrow(script("duplicates").format(groups=groups, records=records))
+    with db.frugal():
+        ids, copies = _find_copies(db, searcher, progress)
+        with db.lend(_groups(ids, copies)) as groups, db.lend(records_of_copies(db)) as records:
+            rows = db.arrow(script("duplicates").format(groups=groups, records=records))
     shown = [file["cbir_id"] for files in _shown(rows) for file in files]
     thumbnails = dict(zip(shown, images.read_thumbnails(db, shown), strict=True))
     return Duplicates(rows, images.count_images(db) - len(ids), thumbnails)
+
+
+def _find_copies(db: Database, searcher: Searcher, progress: Progress) -> tuple[Ids, coo_array]:
+    """The images that are not blank, and the likeness of the copies, as a graph on their places."""
+    # Each thumbnail is decoded once. Its detail waits in a nameless file, as a million's take 5 GB.
+    with single_threaded_blas(), tempfile.TemporaryFile() as scratch:
+        ids = _write_details(db, scratch, progress)
+        if not len(ids):
+            return ids, coo_array((0, 0))
+        snapshot = searcher.snapshot(db.version())
+        near = reduce(add, (_neighbours(snapshot, ids, aspect, progress) for aspect in ASPECTS))
+        return ids, _copies(np.asarray(np.memmap(scratch, DETAIL, "r")), (near + near.T).tocoo(), progress)
 
 
 def _write_details(db: Database, scratch: IO[bytes], progress: Progress) -> Ids:

@@ -11,6 +11,8 @@ COARSE_SIDE = 12
 STARTS = 2  # a round lesion fits in several turns
 # What a pair must reach to go on: the coarse fit, the aligned broad detail, and the fine detail at first.
 WORTH_ALIGNING, WORTH_REFINING, WORTH_FINISHING = 0.45, 0.55, 0.2
+# Of a warp's axes from a quarter turn's. With more, one bare edge can be bent onto any other.
+MOST_SLANT = 0.15
 
 # The crops tried along each axis, as a centre and a half length, where the picture runs from -1 to 1.
 _SPANS = np.array([(0, 1), (-0.1, 0.9), (0, 0.9), (0.1, 0.9), (-0.2, 0.8), (0, 0.8), (0.2, 0.8), (0, 0.7)])
@@ -81,5 +83,7 @@ def _best_matches(
             fits[turn], warp = 0, _WARPS[crop, turn].copy()
             if align(broad[part], broad[whole], _BROAD_POINTS, warp, 0.0) >= WORTH_REFINING:
                 match = align(fine[part], fine[whole], _FINE_POINTS, warp, WORTH_FINISHING)
-                best[pair] = max(best[pair], min(match, 1.0))
+                slant = min(max(abs(warp[0, 1]), abs(warp[1, 0])), max(abs(warp[0, 0]), abs(warp[1, 1])))
+                if slant <= MOST_SLANT:
+                    best[pair] = max(best[pair], min(match, 1.0))
     return best
