@@ -161,7 +161,7 @@ def searches(count, database, port, con, choices):
         plain = {name: value for name, value in options.items() if name != "where"}
         named = "".join(f", {name} := {value!r}" for name, value in plain.items())
         if "where" in options:
-            named += f", among := (SELECT list(cbir_id) FROM cbir_metadata WHERE {FILTER})"
+            named += f", filter := '{FILTER}'"
             plain["filters"] = [{"column": "draw", "max": 0.05}]
         grouped = function == "cbir_diagnoses"
         plain |= {"k": CASES_SHOWN if grouped else K, "shares": False, "by_diagnosis": grouped}
@@ -189,7 +189,7 @@ def searches(count, database, port, con, choices):
     )
     many = {
         "SQL": lambda _: con.execute(lateral).fetchall(),
-        "Python": lambda _: [images.search(image, metric=METRIC).ids for image in queries],
+        "Python": lambda _: images.search_each(queries, metric=METRIC),
         "CLI": lambda _: cbirdb_process("search", database, *queries, "--metric", METRIC),
     }
     block = matrix[np.searchsorted(ids, queries)]
