@@ -10,3 +10,10 @@ Pixels = NDArray[np.uint8]  # height x width x 3, sRGB
 Mask = NDArray[np.bool_]  # height x width
 Vector = NDArray[np.float32]
 Ids = NDArray[np.int64]
+
+
+def frozen(array: Array) -> Array:
+    """Read-only and contiguous, as a mapped array is. Numba compiles a kernel again for any other layout."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

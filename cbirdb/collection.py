@@ -26,6 +26,7 @@ from cbirdb.results import Results
 from cbirdb.search.query import DEFAULT_K, Query, Source, narrowed, pack
 from cbirdb.store import images
 from cbirdb.store.database import Connection, Database
+from cbirdb.store.frugal import frugal, reading_once
 from cbirdb.store.metrics import drop_unused, save_metric
 from cbirdb.summary import describe_collection, list_metrics, telling_columns
 from cbirdb.threads import streamed
@@ -68,14 +69,14 @@ class Collection:
     @contextmanager
     def _changing(self, progress: Progress = silent) -> Iterator[Database]:
         """A change, and then the upkeep of the index and the cache."""
-        with self._using() as db, db.frugal():
+        with self._using() as db, frugal(db):
             db.refuse_folder()
             yield db
             finish_removal(db, progress)
             update_index(db, progress)
             if not db.in_transaction():
                 snapshot = self._extension.searcher.snapshot(db.version())
-                with db.limited("300MB"):  # each table is read once, and the layouts need the room
+                with reading_once(db):
                     snapshot.fill_cache()
 
     def __len__(self) -> int:
@@ -362,7 +363,7 @@ class Collection:
         """Verify the tables, the index and the cache against one another, and repair what is derived."""
         from cbirdb.upkeep.check import check
 
-        with self._using() as db, db.frugal():
+        with self._using() as db, frugal(db):
             db.refuse_folder()
             return check(db, self._extension.searcher, dry_run, progress)
 
@@ -381,7 +382,7 @@ class Collection:
         from cbirdb.parquet.exporting import export
         from cbirdb.parquet.sharing import Selection
 
-        with self._using() as db, db.frugal():
+        with self._using() as db, frugal(db):
             return export(db, Path(folder), Selection(where, columns, paths, thumbnails), shards, progress)
 
     def import_folder(self, folder: PathLike, *, progress: Progress = silent) -> "FolderReport":

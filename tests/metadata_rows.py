@@ -16,7 +16,7 @@ def new_database(path=":memory:"):
 
 def add(db, *paths, frames=1):
     """Record images as ingest does. Their ids count up from 1."""
-    first = db.value("SELECT next_id FROM cbir_state")
+    first = db.next_id()
     items = [{"path": path, "content_hash": path, "frame": n} for path in paths for n in range(frames)]
     db.insert("cbir_items", pa.Table.from_pylist([{"cbir_id": i, **x} for i, x in enumerate(items, first)]))
     db.rows("INSERT INTO cbir_paths SELECT p, p, 0, 0 FROM unnest(?) t(p)", [list(paths)])

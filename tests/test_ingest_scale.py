@@ -10,6 +10,7 @@ import cbirdb
 from cbirdb.ingest import hashes, listing
 from cbirdb.ingest.hashes import Hashes
 from cbirdb.store import database
+from cbirdb.store.frugal import frugal
 
 
 def test_the_compact_set_holds_what_python_s_does(monkeypatch):
@@ -42,11 +43,11 @@ def test_a_listing_in_several_chunks_loses_nothing(tmp_path, monkeypatch):
 
 
 def test_a_long_job_merges_no_row_groups_and_restores_the_settings(tmp_path, monkeypatch):
-    monkeypatch.setattr(database, "LARGE_FILE", 0)
+    monkeypatch.setattr("cbirdb.store.frugal.LARGE_FILE", 0)
     with cbirdb.connect(tmp_path / "a.duckdb") as con:
         db, settings = database.Database(con), "SELECT name, value FROM duckdb_settings() ORDER BY 1"
         before = db.rows(settings)
-        with db.frugal():
+        with frugal(db):
             db.rows("CREATE TABLE t AS FROM range(9); CHECKPOINT; INSERT INTO t FROM range(9)")
         assert db.rows(settings) == before
     with cbirdb.connect(tmp_path / "a.duckdb", read_only=True) as con:

@@ -19,7 +19,8 @@ from cbirdb.collection import Collection
 from cbirdb.errors import CbirError, plain_errors
 from cbirdb.read.contents import forget_files
 from cbirdb.sqltext import literal
-from cbirdb.store.database import FRUGAL_MEGABYTES, Connection
+from cbirdb.store.database import Connection
+from cbirdb.store.frugal import FRUGAL_MEGABYTES
 
 IDLE_SECONDS = 1.5
 

@@ -18,6 +18,7 @@ from cbirdb.progress import Progress
 from cbirdb.search.query import is_whole
 from cbirdb.store import images
 from cbirdb.store.database import Database
+from cbirdb.store.frugal import frugal
 
 if TYPE_CHECKING:
     from cbirdb.output.sheet import Block
@@ -75,7 +76,7 @@ def audit(db: Database, where: str | None, label: str | None, limit: int | None,
     if not len(listed):
         raise CbirError(f"no labelled image meets the condition {where!r}: widen it.")
 
-    with db.frugal():
+    with frugal(db):
         scores = unseen_scores(examples, progress)
     doubts = doubts_of(pooled(scores, examples), examples.labels)
     order = listed[np.argsort(-doubts.doubt[listed], kind="stable")][:limit]

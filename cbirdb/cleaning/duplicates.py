@@ -30,6 +30,7 @@ from cbirdb.search.snapshot import Snapshot
 from cbirdb.sqltext import script
 from cbirdb.store import images
 from cbirdb.store.database import Database
+from cbirdb.store.frugal import frugal
 from cbirdb.store.metrics import UNTRAINED
 from cbirdb.threads import batched, streamed
 
@@ -97,7 +98,7 @@ def _shown(rows: pa.Table) -> Iterator[list[dict[str, Any]]]:
 
 
 def find_duplicates(db: Database, searcher: Searcher, progress: Progress) -> Duplicates:
-    with db.frugal():
+    with frugal(db):
         ids, copies = _find_copies(db, searcher, progress)
         with db.lend(_groups(ids, copies)) as groups, db.lend(records_of_copies(db)) as records:
             rows = db.arrow(script("duplicates").format(groups=groups, records=records))

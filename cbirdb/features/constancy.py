@@ -5,8 +5,8 @@ Finlayson and Trezzi, "Shades of gray and colour constancy", 2004.
 
 import numpy as np
 
-from cbirdb.arrays import Array, Pixels, Vector
-from cbirdb.features.planes import kernel_input, mixed
+from cbirdb.arrays import Array, Pixels, Vector, frozen
+from cbirdb.features.planes import mixed
 from cbirdb.features.regions import skin_or, subject
 from cbirdb.features.spread import sampled, spread, spread_size
 from cbirdb.features.structure import STRUCTURE_SIZE, structure
@@ -19,8 +19,8 @@ OPPONENTS = ((1 / 3, 1 / 3, 1 / 3), (1.0, -1.0, 0.0), (0.0, 1.0, -1.0))
 SETTINGS = {"norm": NORM, "darkest": DARKEST, "opponents": OPPONENTS}
 CONSTANCY_SIZE = 3 * spread_size(3) + 21
 PIGMENT_SIZE = 3 * STRUCTURE_SIZE
-_LOGARITHMS = kernel_input(np.log(np.arange(256) + DARKEST).astype(np.float32))
-_POWERS = kernel_input((np.arange(256.0) + DARKEST).astype(np.float32) ** NORM)
+_LOGARITHMS = frozen(np.log(np.arange(256) + DARKEST).astype(np.float32))
+_POWERS = frozen((np.arange(256.0) + DARKEST).astype(np.float32) ** NORM)
 
 
 def constancy(picture: Picture) -> Vector:
@@ -39,7 +39,7 @@ def pigment(picture: Picture) -> Vector:
 
 
 def _opponents(pixels: Pixels) -> Array:
-    return mixed(kernel_input(pixels), _LOGARITHMS, np.array(OPPONENTS, np.float32))
+    return mixed(frozen(pixels), _LOGARITHMS, np.array(OPPONENTS, np.float32))
 
 
 def _light(pixels: Pixels) -> Array:

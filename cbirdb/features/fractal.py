@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cbirdb.arrays import Array, Vector
-from cbirdb.features.planes import kernel_input, luminance
+from cbirdb.arrays import Array, Vector, frozen
+from cbirdb.features.planes import luminance
 from cbirdb.features.regions import subject
 from cbirdb.features.spread import quantiles, sampled
 from cbirdb.features.structure import pooled
@@ -18,9 +18,9 @@ FRACTAL_SIZE = len(CUTS) * 3 * BOXES
 
 def fractal(picture: Picture) -> Vector:
     """For each cut: the outline's dimension, its slopes from box to box, its coverage, the lacunarities."""
-    region, gray = subject(picture, picture.lesion), luminance(kernel_input(picture.pixels))
+    region, gray = subject(picture, picture.lesion), luminance(frozen(picture.pixels))
     cuts = quantiles(luminance(sampled(picture.pixels, region))[0].astype(np.float32), CUTS).astype(np.uint8)
-    crossed, boxes, lacunarity = _count_boxes(gray, kernel_input(region), cuts)
+    crossed, boxes, lacunarity = _count_boxes(gray, frozen(region), cuts)
     slopes = -np.diff(np.log2(np.maximum(crossed, 1)))
     parts = [slopes.mean(axis=1, keepdims=True), slopes, crossed / boxes, np.log(lacunarity)]
     return np.concatenate(parts, axis=1, dtype=np.float32).ravel()

@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from cbirdb.arrays import Array, Vector
-from cbirdb.features.planes import kernel_input, luminance
+from cbirdb.arrays import Array, Vector, frozen
+from cbirdb.features.planes import luminance
 from cbirdb.features.regions import subject
 from cbirdb.jit import simd_kernel
 from cbirdb.picture import Picture
@@ -32,7 +32,7 @@ def gabor(picture: Picture) -> Vector:
     """Six statistics, each for every wavelength, over the windows that hold some of the lesion."""
     region = subject(picture, picture.lesion)
     shares = _windows(region).sum(axis=(1, 2))
-    windows = _windows(luminance(kernel_input(picture.pixels)))[shares > 0].astype(np.float32)
+    windows = _windows(luminance(frozen(picture.pixels)))[shares > 0].astype(np.float32)
     weights = shares[shares > 0] / shares.sum()
     taper, bank = _bank()
     spectra = np.fft.rfft2((windows - windows.mean(axis=(1, 2), keepdims=True)) * taper, norm="forward")

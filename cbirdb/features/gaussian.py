@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cbirdb.arrays import Array, Mask, Vector
+from cbirdb.arrays import Array, Mask, Vector, frozen
 from cbirdb.errors import ImageError
 from cbirdb.features.color_spaces import (
     HSV,
@@ -19,7 +19,6 @@ from cbirdb.features.color_spaces import (
     to_ohta,
     to_rgb,
 )
-from cbirdb.features.planes import kernel_input
 from cbirdb.features.regions import counted
 from cbirdb.jit import simd_kernel
 from cbirdb.picture import Picture
@@ -32,7 +31,7 @@ SPACES = (RGB, HSV, LAB, LCH, OHTA)
 
 _AMOUNT, _OPPONENT, _HUE = range(3)
 _CHANNELS = np.array([[("amount", "opponent", "hue").index(kind) for kind in s.channels] for s in SPACES])
-_NO_COLORS = kernel_input(np.empty((0, 3), np.uint8))
+_NO_COLORS = frozen(np.empty((0, 3), np.uint8))
 # Taylor's series of sin(pi t) / t and of cos(pi t) in t^2, highest power first.
 _SINE, _COSINE = (
     np.array([(-1) ** (n // 2) * math.pi**n / math.factorial(n) for n in range(last, -1, -2)], f32)
@@ -51,7 +50,7 @@ def color_gaussians(picture: Picture) -> tuple[Vector, ...]:
 
 def _colors(picture: Picture, region: Mask | None) -> Array:
     colors = picture.pixels.reshape(-1, 3)
-    return kernel_input(colors if region is None else colors.compress(region.reshape(-1), axis=0))
+    return frozen(colors if region is None else colors.compress(region.reshape(-1), axis=0))
 
 
 @simd_kernel

@@ -5,9 +5,9 @@ A histogram is defined by a kernel that gives each pixel its bin.
 
 import numpy as np
 
-from cbirdb.arrays import Array, Pixels, Vector
+from cbirdb.arrays import Array, Pixels, Vector, frozen
 from cbirdb.features.invariant import invariant_bins
-from cbirdb.features.planes import kernel_input, luminance, padded, sobel_gradient
+from cbirdb.features.planes import luminance, padded, sobel_gradient
 from cbirdb.features.regions import counted
 from cbirdb.features.tamura import tamura_bins
 from cbirdb.jit import kernel
@@ -22,9 +22,7 @@ _EVERYWHERE = np.empty(0, np.intp)
 def histograms(picture: Picture) -> tuple[Vector, ...]:
     """For each of NAMES, the share of the visible pixels that falls in each bin."""
     region = counted(picture)
-    return _histograms(
-        kernel_input(picture.pixels), _EVERYWHERE if region is None else np.flatnonzero(region)
-    )
+    return _histograms(frozen(picture.pixels), _EVERYWHERE if region is None else np.flatnonzero(region))
 
 
 @kernel

@@ -12,13 +12,6 @@ from cbirdb.jit import kernel
 LUMA_WEIGHTS = (19595, 38470, 7471)  # ITU-R BT.601, in 65,536ths
 
 
-def kernel_input(array: Array) -> Array:
-    """A contiguous, read-only view. Numba would compile each kernel again for every other layout."""
-    view = np.ascontiguousarray(array).view()
-    view.setflags(write=False)
-    return view
-
-
 @kernel
 def luminance(pixels: Pixels) -> Array:
     """Grey levels 0 to 255, equal to Pillow's mode L."""

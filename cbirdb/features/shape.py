@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from cbirdb.arrays import Array, Mask, Pixels, Vector
+from cbirdb.arrays import Array, Mask, Pixels, Vector, frozen
 from cbirdb.features.color_spaces import to_lab
-from cbirdb.features.planes import kernel_input
 from cbirdb.features.regions import subject
 from cbirdb.jit import kernel
 from cbirdb.picture import Picture
@@ -18,7 +17,7 @@ _INNER = 5 * RING_SAMPLES
 
 
 def shape(picture: Picture) -> Vector:
-    lesion = kernel_input(subject(picture, picture.lesion))
+    lesion = frozen(subject(picture, picture.lesion))
     area, centre, moment, variance, perimeter = _outline(lesion)
     # The first ray follows the long axis, so the rays turn with the lesion.
     directions = np.exp(1j * (np.angle(moment) / 2 + 2 * np.pi * np.arange(RAYS) / RAYS))
@@ -60,7 +59,7 @@ def _lab_at(pixels: Pixels, places: Array) -> Array:
     """Of the nearest pixel to each place, x + iy."""
     rows = np.rint(places.imag).astype(int).clip(0, pixels.shape[0] - 1)
     columns = np.rint(places.real).astype(int).clip(0, pixels.shape[1] - 1)
-    return to_lab(kernel_input(pixels[rows.ravel(), columns.ravel()])).reshape(3, *places.shape)
+    return to_lab(frozen(pixels[rows.ravel(), columns.ravel()])).reshape(3, *places.shape)
 
 
 @kernel

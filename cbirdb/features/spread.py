@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from cbirdb.arrays import Array, Mask, Pixels, Vector
-from cbirdb.features.planes import kernel_input
+from cbirdb.arrays import Array, Mask, Pixels, Vector, frozen
 from cbirdb.jit import kernel, simd_kernel
 
 SHARES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
@@ -17,7 +16,7 @@ def spread_size(planes: int) -> int:
 
 def sampled(pixels: Pixels, region: Mask) -> Pixels:
     """The region's pixels at an even step in reading order, as a picture of one row."""
-    return kernel_input(_sampled(kernel_input(pixels), kernel_input(region)))
+    return frozen(_sampled(frozen(pixels), frozen(region)))
 
 
 @kernel
@@ -42,7 +41,7 @@ def quantiles(samples: Array, shares: tuple[float, ...]) -> Array:
 
 def spread(planes: Array) -> Vector:
     """Each plane's quantiles, then the means, log deviations and skews, then each pair's correlation."""
-    samples = kernel_input(planes.reshape(len(planes), -1))
+    samples = frozen(planes.reshape(len(planes), -1))
     return np.concatenate([quantiles(samples, SHARES).ravel(), _moments(samples)], dtype=np.float32)
 
 

@@ -5,8 +5,8 @@ Ruifrok and Johnston, "Quantification of histochemical staining by color deconvo
 
 import numpy as np
 
-from cbirdb.arrays import Array, Pixels, Vector
-from cbirdb.features.planes import kernel_input, mixed
+from cbirdb.arrays import Array, Pixels, Vector, frozen
+from cbirdb.features.planes import mixed
 from cbirdb.features.regions import subject
 from cbirdb.features.spread import sampled, spread, spread_size
 from cbirdb.features.structure import STRUCTURE_SIZE, structure
@@ -23,7 +23,7 @@ _UNMIX = np.linalg.pinv(np.transpose([HAEMATOXYLIN, EOSIN])).astype(np.float32)
 
 def stain(picture: Picture) -> Vector:
     visible = subject(picture, None)
-    planes, samples = _normalised(kernel_input(picture.pixels), sampled(picture.pixels, visible))
+    planes, samples = _normalised(frozen(picture.pixels), sampled(picture.pixels, visible))
     return np.concatenate([spread(samples), structure(planes, visible)])
 
 

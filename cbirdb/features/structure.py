@@ -8,8 +8,7 @@ Each plane gets a frame in which the weights are zero. A band of its rows can th
 
 import numpy as np
 
-from cbirdb.arrays import Array, Mask, Vector
-from cbirdb.features.planes import kernel_input
+from cbirdb.arrays import Array, Mask, Vector, frozen
 from cbirdb.jit import inner_kernel, kernel, simd_kernel
 
 f32 = np.float32
@@ -25,7 +24,7 @@ _BOX = 8  # the side of a box for local coherence, and the height of a band
 
 def structure(planes: Array, region: Mask) -> Vector:
     """By plane and scale: the forms' strengths, peakedness and shares, two coherences, the patterns."""
-    return _structure(kernel_input(planes), kernel_input(region)).reshape(-1)
+    return _structure(frozen(planes), frozen(region)).reshape(-1)
 
 
 @kernel

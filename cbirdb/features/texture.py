@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from cbirdb.arrays import Array, Mask, Pixels, Vector
+from cbirdb.arrays import Array, Mask, Pixels, Vector, frozen
 from cbirdb.features.color_spaces import to_hsv, to_precise_lab
 from cbirdb.features.cooccurrence import cooccurrence_values
-from cbirdb.features.planes import kernel_input
 from cbirdb.features.regions import skin_or, subject
 from cbirdb.jit import kernel
 from cbirdb.picture import Picture
@@ -25,12 +24,12 @@ def texture(picture: Picture) -> Vector:
 
 
 def _region_values(pixels: Pixels, region: Mask) -> Vector:
-    colors = kernel_input(pixels.reshape(-1, 3).compress(region.reshape(-1), axis=0))
+    colors = frozen(pixels.reshape(-1, 3).compress(region.reshape(-1), axis=0))
     levels = np.empty((3, 3, len(colors)), np.uint8)
     levels[0] = colors.T
     _quantise(to_hsv(colors), _HSV_SCALES, _HSV_SHIFTS, levels[1])
     _quantise(to_precise_lab(colors), _LAB_SCALES, _LAB_SHIFTS, levels[2])
-    return cooccurrence_values(levels, kernel_input(region)).reshape(-1)
+    return cooccurrence_values(levels, frozen(region)).reshape(-1)
 
 
 @kernel

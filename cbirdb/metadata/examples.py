@@ -48,7 +48,7 @@ def load_examples(
     present = np.unique(places[kept])
 
     firsts = db.arrow("SELECT cbir_id, min(cbir_id) OVER (PARTITION BY cbir_case) FROM cbir_cases")
-    cases = np.arange(db.value("SELECT next_id FROM cbir_state"))
+    cases = np.arange(db.next_id())
     cases[firsts.column(0).to_numpy()] = firsts.column(1).to_numpy()
 
     names = tuple(classes[place] for place in present)

@@ -46,7 +46,7 @@ def rebuild(db: Database, sources: list[Source]) -> None:
     # Images that arrive later have higher ids, so the view is complete without a join.
     db.rows(
         "CREATE OR REPLACE VIEW cbir_metadata AS FROM cbir_metadata_merged UNION ALL BY NAME "
-        f"SELECT cbir_id FROM cbir_items WHERE cbir_id >= {db.value('SELECT next_id FROM cbir_state')}"
+        f"SELECT cbir_id FROM cbir_items WHERE cbir_id >= {db.next_id()}"
     )
     label, case = (find_column(db.setting(name, ""), columns) for name in (LABEL_SETTING, CASE_SETTING))
     cells = "SELECT cbir_id, label, false FROM cbir_annotations SEMI JOIN cbir_items USING (cbir_id)"

@@ -15,17 +15,16 @@ from cbirdb.sqltext import identifier
 from cbirdb.store import vectors
 from cbirdb.store.database import Database
 from cbirdb.store.derived import derive
-from cbirdb.store.images import count_images
+from cbirdb.store.images import IDENTITY, count_images
 from cbirdb.store.metrics import Metrics
 
-_IMAGE = ("content_hash", "frame", "tile_x", "tile_y", "tile_width", "tile_height")
 _WAY_OUT = "import it into a new database, or ingest its files"
 
 
 def merge(source: Database, db: Database, progress: Progress) -> tuple[int, int, int, list[str]]:
     """How many images were new, known and removed earlier, and what the user should know."""
     features, notes = _comparable_features(source, db)
-    same = " AND ".join(f"theirs.{name} IS NOT DISTINCT FROM ours.{name}" for name in _IMAGE)
+    same = " AND ".join(f"theirs.{name} IS NOT DISTINCT FROM ours.{name}" for name in IDENTITY)
     with piped(source, "FROM cbir_items", db) as theirs:
         unknown = db.arrow(
             "SELECT cbir_id, content_hash IN (FROM cbir_removed) AS removed "

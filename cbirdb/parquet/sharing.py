@@ -23,6 +23,7 @@ from cbirdb.sqltext import identifier, literal
 from cbirdb.store import images, metrics, vectors
 from cbirdb.store.database import Database
 from cbirdb.store.fileless import FILELESS, placeholder
+from cbirdb.store.frugal import frugal
 from cbirdb.store.masks import SEGMENTER
 from cbirdb.upkeep.indexing import update_index
 
@@ -51,7 +52,7 @@ def selected(
     with duckdb.connect(scratch) as con, db.lend(pa.table({"cbir_id": ids})) as chosen:
         new = Database(con)
         new.prepare()
-        with new.frugal():
+        with frugal(new):
             share = _Share(db, new, selection, chosen)
             share.copy_images()
             share.copy_metadata()

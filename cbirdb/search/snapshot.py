@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from cbirdb.arrays import Array, Ids
+from cbirdb.arrays import Array, Ids, frozen
 from cbirdb.describing import Describer
 from cbirdb.errors import VersionError
 from cbirdb.learning.calibration import Calibration
@@ -15,7 +15,7 @@ from cbirdb.metadata.examples import read_label_table
 from cbirdb.metric import Term
 from cbirdb.search.filters import Filters
 from cbirdb.search.space import Column, Space
-from cbirdb.store.cache import LOADING, Bundle, Cache, frozen
+from cbirdb.store.cache import LOADING, Bundle, Cache
 from cbirdb.store.database import Database
 from cbirdb.store.derived import read_transform
 from cbirdb.store.metrics import Metrics, read_calibrations

@@ -17,7 +17,7 @@ from typing import IO
 
 import numpy as np
 
-from cbirdb.arrays import Array, Ids
+from cbirdb.arrays import Array, Ids, frozen
 from cbirdb.store import vectors
 from cbirdb.store.database import Database
 from cbirdb.store.matrices import BATCH
@@ -31,13 +31,6 @@ LOADING = threading.RLock()
 
 def short_hash(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-
-
-def frozen(array: Array) -> Array:
-    """Read-only and contiguous, as a mapped array is, so that Numba compiles one version of each kernel."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
 
 
 def _file(feature: StoredFeature, part: str) -> str:

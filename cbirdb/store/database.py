@@ -4,7 +4,6 @@ import json
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,9 @@ import duckdb
 import pyarrow as pa
 
 from cbirdb.errors import CbirError, folder_is_read_only
-from cbirdb.sqltext import identifier, literal, script
+from cbirdb.sqltext import identifier, script
 
 FORMAT_VERSION = 1
-FRUGAL_MEGABYTES = 700
-LARGE_FILE = 250_000_000  # bytes
 Connection = duckdb.DuckDBPyConnection
 
 
@@ -25,18 +22,12 @@ def random_stamp() -> int:
     return secrets.randbits(62) + 1
 
 
-@cache
-def _default_memory_limit() -> str:
-    with duckdb.connect() as con:
-        return str(con.execute("SELECT current_setting('memory_limit')").fetchall()[0][0])
-
-
 class Database:
     """The schema that `con` is using. Like the connection, it serves one thread at a time."""
 
     def __init__(self, con: Connection) -> None:
         self.con = con
-        self._frugal = False
+        self.is_frugal = False  # see frugal.py
         [(self.catalog, self.schema, path, self.read_only)] = self.rows(
             "SELECT database_name, current_schema(), path, readonly FROM duckdb_databases() "
             "WHERE database_name = current_database()"
@@ -155,56 +146,6 @@ class Database:
         with self.transaction():
             self.rows("UPDATE cbir_state SET version = ?", [random_stamp()])
             yield
-
-    @contextmanager
-    def frugal(self) -> Iterator[None]:
-        """Settings for a long job. DuckDB would keep every block written, up to 80% of the machine's memory,
-        checkpoint after every batch, and merge row groups, which for vectors takes gigabytes at once."""
-        before = self.value("SELECT current_setting('memory_limit')")
-        # A limit that the user has set stays: it reads back rounded, so it could not be restored.
-        if self.path is None or self.in_transaction() or before != _default_memory_limit():
-            yield
-            return
-        self.rows(f"SET memory_limit = '{FRUGAL_MEGABYTES}MB'")
-        [(threshold, tasks)] = self.rows(
-            "SELECT current_setting('checkpoint_threshold'), current_setting('max_vacuum_tasks')"
-        )
-        self.rows("SET checkpoint_threshold = '256MB'; SET max_vacuum_tasks = 0")
-        self._frugal = True
-        try:
-            yield
-        finally:
-            # In a large file, leave nothing for the checkpoint on closing, which would merge after all.
-            if not self.read_only and self.path.stat().st_size > LARGE_FILE:
-                with suppress(duckdb.Error):  # what is committed is safe in the log
-                    self.rows("CHECKPOINT")
-            self._frugal = False
-            self.rows(f"SET memory_limit = {literal(before)}")
-            self.rows("RESET memory_limit")
-            self.rows(f"SET checkpoint_threshold = {literal(threshold)}; SET max_vacuum_tasks = {tasks}")
-
-    @contextmanager
-    def limited(self, limit: str | None) -> Iterator[None]:
-        """Another memory limit in the place of `frugal`'s. None is DuckDB's own."""
-        if self._frugal:
-            self.rows(f"SET memory_limit = {literal(limit or _default_memory_limit())}")
-        try:
-            yield
-        finally:
-            if self._frugal:
-                self.rows(f"SET memory_limit = '{FRUGAL_MEGABYTES}MB'")
-
-    @contextmanager
-    def uncompressed(self) -> Iterator[None]:
-        """Inside `frugal`: write floats as they are."""
-        before = self.value("SELECT current_setting('disabled_compression_methods')")
-        if self._frugal:
-            self.rows("SET disabled_compression_methods = 'alp,alprd'")
-        try:
-            yield
-        finally:
-            if self._frugal:
-                self.rows(f"SET disabled_compression_methods = {literal(before)}")
 
     def version(self) -> int:
         return int(self.value(f"SELECT version FROM {self.namespace}.cbir_state"))

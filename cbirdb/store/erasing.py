@@ -14,6 +14,7 @@ import duckdb
 from cbirdb.errors import CbirError
 from cbirdb.sqltext import identifier, literal
 from cbirdb.store.database import Database
+from cbirdb.store.frugal import unlimited
 
 _CATALOGS = "schemas tables views columns sequences indexes constraints types functions triggers"
 # What may differ in a faithful copy. A sequence's `sql` has its next value.
@@ -40,7 +41,7 @@ def rewrite(db: Database) -> None:
     # An index, which only the user's own tables have, cannot spill under a long job's memory limit.
     indexed = db.rows("FROM duckdb_tables() WHERE database_name = ? AND index_count > 0", [db.catalog])
     with (
-        db.limited(None) if indexed else nullcontext(),
+        unlimited(db) if indexed else nullcontext(),
         _private_folder(file.with_name(f"{file.name}.cbir-draft")) as folder,
     ):
         draft = folder / "draft"

@@ -17,6 +17,7 @@ from cbirdb.store.fileless import FILELESS, placeholder
 from cbirdb.store.matrices import delete_rows, read_ids
 
 _TILE = ("tile_x", "tile_y", "tile_width", "tile_height")
+IDENTITY = ("content_hash", "frame", *_TILE)  # the columns that tell one image from another
 _ITEM = f"path, content_hash, frame, if(tile_x IS NULL, NULL, row({', '.join(_TILE)}))"
 _DESCRIBED = "FROM cbir_images JOIN cbir_metadata USING (cbir_id)"
 

@@ -26,6 +26,7 @@ from cbirdb.progress import Progress, silent
 from cbirdb.sqltext import identifier
 from cbirdb.store import images
 from cbirdb.store.database import Database
+from cbirdb.store.frugal import frugal
 from cbirdb.store.metrics import Metrics
 from cbirdb.store.vectors import stored_features
 from cbirdb.training.unmasked import without_masks
@@ -81,7 +82,7 @@ def evaluate(
     asked = examples.take(np.concatenate([np.flatnonzero(split.queries) for split in splits]))
     subsets = {} if by is None else _subsets(db, by, asked.ids)
 
-    with db.frugal():
+    with frugal(db):
         outcomes = _run(db, stored, names, examples, splits, asked, auto_masks, progress)
 
     notes = [

@@ -13,8 +13,9 @@ from cbirdb.metadata.attach import relink
 from cbirdb.progress import silent
 from cbirdb.sqltext import identifier, literal
 from cbirdb.store import derived, images, vectors
-from cbirdb.store.database import FRUGAL_MEGABYTES, Database
+from cbirdb.store.database import Database
 from cbirdb.store.fileless import FILELESS
+from cbirdb.store.frugal import FRUGAL_MEGABYTES
 from cbirdb.upkeep.faults import Fault, blank_database, written
 
 _BULKY = ("cbir_feature_", "cbir_term_", "cbir_thumbnails", "cbir_masks", "cbir_arrays", "cbir_neighbors")

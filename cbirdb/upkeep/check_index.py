@@ -12,6 +12,7 @@ from cbirdb.search.snapshot import Snapshot
 from cbirdb.search.space import Space
 from cbirdb.store import images, terms, vectors
 from cbirdb.store.database import Database
+from cbirdb.store.frugal import reading_once
 from cbirdb.store.matrices import BATCH
 from cbirdb.threads import streamed
 from cbirdb.upkeep.faults import Fault, discard_cache
@@ -25,6 +26,7 @@ def wrong_index(db: Database) -> Iterator[Fault]:
         with db.write():
             while broken:
                 terms.drop_term(db, broken.pop())
+        discard_cache(db)  # it is checked later, and the distances would be measured from it
         update_index(db, silent)
 
     stored = terms.stored_pivots(db)
@@ -68,7 +70,7 @@ def wrong_cache(db: Database) -> Iterator[Fault]:
     with cached.con, uncached.con:
         try:
             snapshots = Snapshot(cached, db.version()), Snapshot(uncached, db.version())
-            with db.limited("300MB"):  # each table is read once, and a second layout needs the room
+            with reading_once(db):
                 wrong = next(_wrong_in_cache(db, *snapshots), None)
         except (KeyError, IndexError, ValueError):
             wrong = "contents"

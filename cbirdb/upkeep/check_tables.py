@@ -7,6 +7,7 @@ import numpy as np
 from cbirdb.sqltext import identifier
 from cbirdb.store import derived, terms, vectors
 from cbirdb.store.database import Database
+from cbirdb.store.images import IDENTITY
 from cbirdb.store.metrics import Metrics
 from cbirdb.upkeep.faults import Fault, blank_database, written
 
@@ -49,7 +50,7 @@ def stray_rows(db: Database) -> Iterator[Fault]:
             yield Fault(table, f"{count:,} vectors are not finite")
     for table in "cbir_paths", "cbir_slides", "cbir_tags":
         yield from _orphans(db, table, "content_hash")
-    image = "(content_hash, frame, tile_x, tile_y, tile_width, tile_height)"
+    image = f"({', '.join(IDENTITY)})"
     twice = f"SELECT count(DISTINCT cbir_id) - count(DISTINCT {image}) FROM cbir_items"
     if (count := db.value(twice)) > 0:
         yield Fault("cbir_items", f"{count:,} images are stored twice")

@@ -11,6 +11,7 @@ from cbirdb.progress import Progress
 from cbirdb.store import terms, vectors
 from cbirdb.store.cache import Cache
 from cbirdb.store.database import Database
+from cbirdb.store.frugal import uncompressed
 from cbirdb.store.metrics import Metrics
 from cbirdb.threads import streamed
 
@@ -50,7 +51,7 @@ def _update_term(
     if len(missing):
         measure = partial(_to_pivots, distance.code, vectors.read_vectors(db, term[0], pivots.ids))
         batches = Cache(db).vector_batches(term[0], missing)
-        with db.uncompressed(), db.write():  # distances shrink by a sixth, in twice the time
+        with uncompressed(db), db.write():  # distances shrink by a sixth, in twice the time
             for batch, distances in streamed(measure, batches, 1):
                 terms.add_distances(db, term, batch, distances)
 
