@@ -136,3 +136,8 @@ def test_ids_that_are_equal_only_as_numbers_stay_apart(tmp_path):
     (tmp_path / "t.csv").write_text("lesion,size\n1.1,2.0\n1.10,2\n2.1,2.50\n")
     table = with_types(read_table(tmp_path / "t.csv"))
     assert table.to_pydict() == {"lesion": ["1.1", "1.10", "2.1"], "size": [2, 2, 2.5]}
+
+
+def test_a_cell_may_hold_a_long_report(read):
+    report = "No atypia. " * 20_000 + "End."
+    assert read(f'id,report\na,"{report}"\n') == [{"id": "a", "report": report}]

@@ -15,9 +15,11 @@ from cbirdb.threads import batched
 
 DELIMITERS = ",;\t|"
 BATCH = 4096  # rows
+LONGEST_CELL = 2**21  # characters: a whole report fits
 
 
 def read_csv(path: Path) -> pa.Table:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
     with path.open(encoding="utf-8-sig", newline="") as file:
         head = list(islice(file, HEAD_LINES))
         delimiter = max(DELIMITERS, key=lambda candidate: _regularity(head, candidate))
