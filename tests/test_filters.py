@@ -147,6 +147,12 @@ def test_a_change_of_the_metadata_changes_what_a_filter_keeps(changing):
     assert before != by_sql(changing.con, condition) == by_duckdb(changing.con, condition)
 
 
+def test_a_stray_id_in_the_metadata_is_passed_over(changing):
+    expected = by_duckdb(changing.con, "age > 80")
+    changing.con.execute("INSERT INTO cbir_metadata_merged (cbir_id, age) VALUES (1e15, 99), (-1e15, 99)")
+    assert by_sql(changing.con, "age > 80") == by_sql(changing.con, "NOT age <= 80") == expected
+
+
 def test_a_lateral_join_obeys_its_filter_and_among_together(lesions, brute):
     rows = lesions.con.execute(
         "SELECT i.range, list(cbir_id ORDER BY rank) FROM range(1, 30) i, "

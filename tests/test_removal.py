@@ -161,8 +161,11 @@ def test_a_patient_s_images_go_even_if_their_ingest_was_cut_short(empty, draw, t
         patched.setattr("cbirdb.collection.relink", lambda _: 1 / 0)
         empty.ingest(files)
     patients = table["patient"].to_pylist()
-    report = empty.remove(f"patient = '{patients[-1]}'")
+    condition = f"patient = '{patients[-1]}'"
+    assert "There may be more" in str(empty.remove(condition, dry_run=True))
+    report = empty.remove(condition)
     assert len(report.images) == patients.count(patients[-1]) == 12 - len(empty)
+    assert "There may be more" not in str(empty.remove(condition, dry_run=True))
 
 
 def test_a_link_to_the_database_stays_a_link(copied, tmp_path):

@@ -13,12 +13,13 @@ def empty_bitmap(end: int) -> Array:
 
 @kernel
 def put_in(bitmap: Array, ids: Ids) -> None:
+    """An id that has no room, as a damaged table may hold, is passed over."""
     for image in ids:
-        bitmap[image >> 3] |= 1 << (image & 7)
+        if 0 <= image >> 3 < len(bitmap):
+            bitmap[image >> 3] |= 1 << (image & 7)
 
 
 def bitmap_of(ids: Ids, end: int) -> Array:
-    """`end` must lie above every id."""
     bitmap = empty_bitmap(end)
     put_in(bitmap, ids)
     return bitmap

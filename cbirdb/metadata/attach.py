@@ -110,12 +110,17 @@ def attach(
         )
 
 
+def is_matched(db: Database) -> bool:
+    """Not after an ingest that was cut short."""
+    return bool(db.setting(MATCHED_SETTING) == _images_digest(db))
+
+
 def relink(db: Database, force: bool = False) -> MetadataReport | None:
     """Bring the metadata, labels and cases up to date with the images, if those have changed.
 
     Clashes are left unmatched, and reported.
     """
-    if not force and db.setting(MATCHED_SETTING) == _images_digest(db):
+    if not force and is_matched(db):
         return None
     sources = stored.load(db)
     with db.write():

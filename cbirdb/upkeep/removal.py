@@ -10,7 +10,7 @@ import pyarrow as pa
 from cbirdb.arrays import Ids
 from cbirdb.errors import CbirError, explain
 from cbirdb.ingest.outlining import update_segmenter
-from cbirdb.metadata.attach import forget, relink
+from cbirdb.metadata.attach import forget, is_matched, relink
 from cbirdb.progress import Progress
 from cbirdb.store import images
 from cbirdb.store.cache import Cache
@@ -30,9 +30,12 @@ class RemovalReport:
     trained: Sequence[str] = ()  # the metrics whose training saw some of them
     refitted: Sequence[str] = ()  # those of the metrics that held a row for each image
     pending: bool = False
+    partial: bool = False  # a dry run cannot match the metadata to images that lack it
 
     def __str__(self) -> str:
         lines = [f"{'Would remove' if self.dry_run else 'Removed'} {len(self.images):,} images."]
+        if self.partial:
+            lines.append("There may be more, as an ingest was cut short: run `cbirdb check`, and list again.")
         if self.trained:
             lines.append(f"These metrics were trained on some of them: {', '.join(self.trained)}.")
         if self.refitted and not self.dry_run:
@@ -66,7 +69,7 @@ def remove_images(db: Database, where: str, dry_run: bool, progress: Progress) -
     kernels = {f.name for f in stored_features(db).values() if f.settings.get("method") == "class_scores"}
     refitted = {name: trainings[name] for name in trained if metrics[name].features() & kernels}
     if dry_run:
-        return RemovalReport(listed, dry_run, trained, list(refitted))
+        return RemovalReport(listed, dry_run, trained, list(refitted), partial=not is_matched(db))
     if len(ids):
         with db.write():
             _delete(db, ids)
