@@ -22,6 +22,8 @@ from cbirdb.store.metrics import Metrics, read_calibrations
 from cbirdb.store.vectors import stored_features
 from cbirdb.transform import Transform
 
+_IMAGE_SOURCES = "SELECT [sum(hash(cbir_id, path)), (SELECT sum(hash(cbir_id, cbir_case)) FROM cbir_cases)] FROM cbir_items"
+
 
 class Snapshot:
     def __init__(self, db: Database, version: int) -> None:
@@ -36,9 +38,7 @@ class Snapshot:
         with self.reading():
             self.metrics = Metrics(db)
             self.features = stored_features(db)
-            held = self.cache.load("images")
-            if not held or held["version"][0] != version:
-                held = self.cache.save("images", self._list_images())
+            held = self.cache.current("images", version, _IMAGE_SOURCES, lambda _: self._list_images())
         self.cases, self.next_in_case = held["cases"], held["next_in_case"]
         self._path_ends, self._path_bytes = held["path_ends"], held["path_bytes"].data
 
@@ -65,7 +65,6 @@ class Snapshot:
         next_in_case = np.full(len(cases), -1, np.int32)
         next_in_case[order[:-1]] = np.where(np.diff(cases[order]) == 0, order[1:], -1)
         return {
-            "version": np.array([self.version]),
             "cases": cases,
             "next_in_case": next_in_case,
             "path_ends": np.frombuffer(ends, np.int64),

@@ -10,7 +10,7 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -18,6 +18,7 @@ from typing import IO
 import numpy as np
 
 from cbirdb.arrays import Array, Ids, frozen
+from cbirdb.sqltext import identifier
 from cbirdb.store import vectors
 from cbirdb.store.database import Database
 from cbirdb.store.matrices import BATCH
@@ -96,6 +97,23 @@ class Cache:
                 return mapped
         return {key: frozen(array) for key, array in bundle.items()}
 
+    def current(
+        self, name: str, version: int, sources: str, renew: Callable[[Bundle | None], Bundle]
+    ) -> Bundle:
+        """The arrays under this name at this version. `renew` makes them, given any earlier ones.
+
+        Most writes leave most tables alone, so they are kept if `sources`, a query for a digest, says so.
+        """
+        held, seen = self.load(name), self.load(f"{name}.seen")
+        digest = held["digest"][0] if held and "digest" in held else None
+        if held and seen and seen["at"].tolist() == [version, digest]:
+            return held
+        now = self._db.value(f"SELECT hash(({sources}), next_id) >> 1 FROM cbir_state")
+        if not held or now != digest:
+            held = self.save(name, {**renew(held), "digest": np.array([now])})
+        self.save(f"{name}.seen", {"at": np.array([version, now])})
+        return held
+
     def matrix(self, feature: StoredFeature, version: int) -> tuple[Array, Ids]:
         """The feature's vectors and stamps, each with a row for every cbir_id."""
         try:
@@ -129,15 +147,18 @@ class Cache:
 
     def _current_stamps(self, feature: StoredFeature, version: int) -> Ids:
         """Bring the feature's files up to this version."""
-        held, path = self.load(_file(feature, "stamps")), self._path(_file(feature, "vectors"))
+        name, path = _file(feature, "stamps"), self._path(_file(feature, "vectors"))
+        held = self.load(name)
         if held and not (path.exists() and path.stat().st_size >= len(held["stamps"]) * feature.size * 4):
-            held = None
-        if held and held["version"][0] == version:
-            return held["stamps"]
-        stamps = frozen(vectors.read_stamps(self._db, feature.name))
-        self._bring_up(feature, stamps, held["stamps"] if held else None)
-        self.save(_file(feature, "stamps"), {"version": np.array([version]), "stamps": stamps})
-        return stamps
+            self._path(name).unlink()
+
+        def renew(old: Bundle | None) -> Bundle:
+            stamps = vectors.read_stamps(self._db, feature.name)
+            self._bring_up(feature, stamps, old["stamps"] if old else None)
+            return {"stamps": stamps}
+
+        sources = f"SELECT sum(hash(cbir_id, stamp)) FROM {identifier(vectors.feature_table(feature.name))}"
+        return self.current(name, version, sources, renew)["stamps"]
 
     def _bring_up(self, feature: StoredFeature, stamps: Ids, old: Ids | None) -> None:
         if old is not None and len(old) <= len(stamps) and ((old == 0) | (old == stamps[: len(old)])).all():

@@ -81,6 +81,9 @@ class Database:
         with self.lend(rows) as lent:
             self.rows(f"INSERT INTO {identifier(table)} BY NAME FROM {lent}")
 
+    def count(self, table: str) -> int:
+        return int(self.value(f"SELECT count(*) FROM {identifier(table)}"))
+
     def columns(self, table: str) -> list[str]:
         return [name for name, *_ in self.rows(f"DESCRIBE {identifier(table)}")]
 

@@ -34,7 +34,7 @@ class Item(NamedTuple):
 
 
 def count_images(db: Database) -> int:
-    return int(db.value("SELECT count(*) FROM cbir_items"))
+    return db.count("cbir_items")
 
 
 def add_items(db: Database, items: Sequence[Item], thumbnails: Sequence[bytes] = ()) -> Ids:

@@ -31,9 +31,11 @@ def update_index(db: Database, progress: Progress) -> None:
         with db.write():
             terms.drop_term(db, term)
     for done, term in enumerate(sorted(wanted)):
-        ids = vectors.described_ids(db, term[0])
-        if len(ids) >= SMALLEST_INDEXED:
-            _update_term(db, term, distance_for(term[1], features[term[0]].kind), ids, stored.get(term))
+        count = db.count(vectors.feature_table(term[0]))
+        # An image loses its distances with its vector, so as many rows means the same images.
+        if count >= SMALLEST_INDEXED and (term not in stored or db.count(terms.term_table(term)) != count):
+            distance = distance_for(term[1], features[term[0]].kind)
+            _update_term(db, term, distance, vectors.described_ids(db, term[0]), stored.get(term))
             progress("indexing", done + 1, len(wanted))
 
 
