@@ -22,7 +22,10 @@ from cbirdb.store.metrics import Metrics, read_calibrations
 from cbirdb.store.vectors import stored_features
 from cbirdb.transform import Transform
 
-_IMAGE_SOURCES = "SELECT [sum(hash(cbir_id, path)), (SELECT sum(hash(cbir_id, cbir_case)) FROM cbir_cases)] FROM cbir_items"
+_IMAGE_SOURCES = (
+    "SELECT [sum(hash(cbir_id, path)), (SELECT sum(hash(cbir_id, cbir_case)) FROM cbir_cases)] "
+    "FROM cbir_items"
+)
 
 
 class Snapshot:
