@@ -180,7 +180,7 @@ def parquet(count):
             for name in names:
                 run, queries = partial(search, con, name), query_ids(con)
                 first = seconds(run, queries[0])
-                run(queries[0], ", scan := true")  # so that neither side reads its cache from the disk
+                run(queries[0], ", scan := true")  # warms what a scan reads, on both sides alike
                 yield (
                     first,
                     milliseconds(run, queries, patience=20),

@@ -34,7 +34,7 @@ def describe_collection(db: Database) -> dict[str, object]:
         "labelled": db.value("SELECT count(DISTINCT cbir_id) FROM cbir_labels"),
         "labels": db.value("SELECT count(DISTINCT label) FROM cbir_labels"),
         "cases": db.value("SELECT count(DISTINCT cbir_case) FROM cbir_cases"),
-        "errors": db.value("SELECT count(*) FROM cbir_errors"),
+        "errors": db.count("cbir_errors"),
         "incomplete": len(incomplete_ids(db)),
         "label_column": db.setting(LABEL_SETTING),
         "case_column": db.setting(CASE_SETTING),

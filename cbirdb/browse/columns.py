@@ -14,7 +14,7 @@ MOST_LABELS = 1000
 
 
 def column_types(db: Database) -> dict[str, str]:
-    return {name: sql_type for name, sql_type, *_ in db.rows("DESCRIBE cbir_metadata")[1:]}
+    return {name: kind for name, kind in db.types("cbir_metadata").items() if name != "cbir_id"}
 
 
 def kind_of(sql_type: str) -> Kind:

@@ -54,7 +54,7 @@ def set_tiling(db: Database, mpp: float | None, tile_size: int | None, assumed_m
     given = {"mpp": mpp, "tile_size": tile_size, "assumed_mpp": assumed_mpp}
     old = Tiling(**stored)
     new = Tiling(**stored | {name: value for name, value in given.items() if value is not None})
-    if (new.mpp, new.tile_size) != (old.mpp, old.tile_size) and db.value("SELECT count(*) FROM cbir_slides"):
+    if (new.mpp, new.tile_size) != (old.mpp, old.tile_size) and db.count("cbir_slides"):
         raise CbirError(
             f"the slides of this collection are cut with --mpp {old.mpp:g} --tile-size {old.tile_size}: "
             "leave these options out, or ingest into a new database."

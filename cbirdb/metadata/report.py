@@ -68,7 +68,7 @@ def summarise(db: Database, sources: list[Source], problems: list[str]) -> Metad
     clashes = [clash(db, source, kind) for source in sources for kind in ADVICE]
     return MetadataReport(
         key=sources[-1].key,
-        matched_images=db.value("SELECT count(*) FROM cbir_items") - lone_images,
+        matched_images=db.count("cbir_items") - lone_images,
         unmatched_rows=lone_rows,
         unmatched_images=lone_images,
         row_examples=tuple(keys or ()),
@@ -79,7 +79,7 @@ def summarise(db: Database, sources: list[Source], problems: list[str]) -> Metad
 
 
 def without_table(db: Database, problems: list[str]) -> MetadataReport:
-    images = db.value("SELECT count(*) FROM cbir_items")
+    images = db.count("cbir_items")
     [(labelled, labels)] = db.rows("SELECT count(DISTINCT cbir_id), count(DISTINCT label) FROM cbir_labels")
     [(placed, cases)] = db.rows("SELECT count(*), count(DISTINCT cbir_case) FROM cbir_cases")
     totals = (

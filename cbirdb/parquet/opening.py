@@ -77,7 +77,7 @@ def _vetted_tables(db: Database) -> dict[str, Columns]:
     tables = own_tables(db)
     if not all(map(TABLE.fullmatch, tables)):
         raise ValueError("a feature has a name that cbirdb never gives")
-    if db.value("SELECT count(*) FROM cbir_state") != 1:
+    if db.count("cbir_state") != 1:
         raise ValueError("cbir_state has not one row")
     return tables
 

@@ -26,7 +26,7 @@ def fixed_tables() -> dict[str, Columns]:
         blank = Database(con)
         blank.rows(script("schema") + script("metadata_schema"))
         for table in blank.tables():
-            tables[table] = {row[0]: row[1] for row in blank.rows(f"DESCRIBE {table}")}
+            tables[table] = blank.types(table)
     tables[MERGED] = {}
     return tables
 

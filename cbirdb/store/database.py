@@ -85,7 +85,11 @@ class Database:
         return int(self.value(f"SELECT count(*) FROM {identifier(table)}"))
 
     def columns(self, table: str) -> list[str]:
-        return [name for name, *_ in self.rows(f"DESCRIBE {identifier(table)}")]
+        return list(self.types(identifier(table)))
+
+    def types(self, source: str) -> dict[str, str]:
+        """The type of each column of a table or a query, which is given as SQL."""
+        return {name: kind for name, kind, *_ in self.rows(f"DESCRIBE {source}")}
 
     def tables(self) -> list[str]:
         """The names of the collection's own tables."""

@@ -96,7 +96,7 @@ def matching_ids(db: Database, where: str, ordered: bool = True) -> Ids:
 
 def condition_columns(db: Database) -> dict[str, str]:
     """The type of each column that a condition may name."""
-    return {name: kind for name, kind, *_ in db.rows(f"DESCRIBE {_DESCRIBED}")}
+    return db.types(_DESCRIBED)
 
 
 def read_numbers(db: Database, column: str) -> tuple[Ids, Array]:

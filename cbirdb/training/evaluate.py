@@ -67,7 +67,7 @@ def evaluate(
         raise CbirError(f"{borrowing[refused[0]]}: evaluate the trained metric instead.")
     targets = {stored.trainings[name].label for name in names if name in stored.trainings}
     label = targets.pop() if len(targets) == 1 else None
-    if label is None and not db.value("SELECT count(*) FROM cbir_labels"):
+    if label is None and not db.count("cbir_labels"):
         raise CbirError(
             "no image has a label, so no result can be judged: "
             "name the diagnosis with `cbirdb metadata DB FILE --label COL`."
@@ -269,7 +269,7 @@ def _cautions(
             yield f"The {side} are a random sample: {kept:,} of {rows.sum():,}."
     if unlabelled := images.count_images(db) - len(asking):
         yield f"Images left out for want of a label or a feature: {unlabelled:,}."
-    if not db.value("SELECT count(*) FROM cbir_cases"):
+    if not db.count("cbir_cases"):
         yield (
             "The collection has no case column, so each image counts as a case. If some are views of one "
             "lesion or patient, they inflate the figures: name the column with `cbirdb metadata --case COL`."
